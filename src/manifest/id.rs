@@ -1,0 +1,102 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Json;
+
+/// A kind of object, whatever the version it is written in.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Kind {
+    /// Empty for the core group.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub group: Cow<'static, str>,
+    #[serde(rename = "kind")]
+    pub name: Cow<'static, str>,
+}
+
+impl Kind {
+    pub const CONFIG_MAP: Kind = Kind::fixed("", "ConfigMap");
+    pub const CRD: Kind = Kind::fixed("apiextensions.k8s.io", "CustomResourceDefinition");
+    pub const DAEMON_SET: Kind = Kind::fixed("apps", "DaemonSet");
+    pub const DEPLOYMENT: Kind = Kind::fixed("apps", "Deployment");
+    pub const EVENT: Kind = Kind::fixed("", "Event");
+    pub const HPA: Kind = Kind::fixed("autoscaling", "HorizontalPodAutoscaler");
+    pub const JOB: Kind = Kind::fixed("batch", "Job");
+    pub const LEASE: Kind = Kind::fixed("coordination.k8s.io", "Lease");
+    pub const NAMESPACE: Kind = Kind::fixed("", "Namespace");
+    pub const NODE: Kind = Kind::fixed("", "Node");
+    pub const POD: Kind = Kind::fixed("", "Pod");
+    pub const PV: Kind = Kind::fixed("", "PersistentVolume");
+    pub const PVC: Kind = Kind::fixed("", "PersistentVolumeClaim");
+    pub const QUOTA: Kind = Kind::fixed("", "ResourceQuota");
+    pub const REPLICA_SET: Kind = Kind::fixed("apps", "ReplicaSet");
+    pub const SECRET: Kind = Kind::fixed("", "Secret");
+    pub const SERVICE: Kind = Kind::fixed("", "Service");
+    pub const STATEFUL_SET: Kind = Kind::fixed("apps", "StatefulSet");
+    pub const STORAGE_CLASS: Kind = Kind::fixed("storage.k8s.io", "StorageClass");
+
+    pub const fn fixed(group: &'static str, name: &'static str) -> Self {
+        Self { group: Cow::Borrowed(group), name: Cow::Borrowed(name) }
+    }
+
+    pub fn new(group: &str, name: &str) -> Self {
+        Self { group: group.to_owned().into(), name: name.to_owned().into() }
+    }
+
+    /// The kind of an object, or of a reference that has `apiVersion` and `kind`.
+    pub fn of(object: &Value) -> Self {
+        let group = object["apiVersion"].text().rsplit_once('/').map_or("", |(group, _)| group);
+        Self::new(group, object["kind"].text())
+    }
+
+    /// The kind that a CustomResourceDefinition defines.
+    pub fn defined_by(crd: &Value) -> Self {
+        Self::new(crd["spec"]["group"].text(), crd["spec"]["names"]["kind"].text())
+    }
+
+    /// Reads `Deployment.apps`, the form that [`Display`](fmt::Display) writes.
+    pub fn parse(text: &str) -> Self {
+        let (name, group) = text.split_once('.').unwrap_or((text, ""));
+        Self::new(group, name)
+    }
+
+    pub fn id(&self, namespace: &str, name: &str) -> Id {
+        Id { kind: self.clone(), namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.group {
+            "" => write!(f, "{}", self.name),
+            group => write!(f, "{}.{group}", self.name),
+        }
+    }
+}
+
+/// What makes an object the same object. The API version is no part of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id {
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Id {
+    pub fn of(object: &Value) -> Self {
+        Self { kind: Kind::of(object), namespace: object.namespace().into(), name: object.name().into() }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.namespace {
+            "" => write!(f, "{} {}", self.kind.name, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind.name, self.name),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Id, Json, Kind};
+
+/// What is known of a cluster's objects.
+#[derive(Debug, Clone, Default)]
+pub struct Live {
+    objects: BTreeMap<Id, Arc<Value>>,
+    /// Kinds listed in a namespace, or in all if that is empty.
+    listed: BTreeSet<(Kind, String)>,
+    /// Objects that were asked for by name and do not exist.
+    absent: BTreeSet<Id>,
+}
+
+impl Live {
+    pub fn get(&self, id: &Id) -> Option<&Value> {
+        self.objects.get(id).map(Arc::as_ref)
+    }
+
+    /// The object, in a form that outlasts later changes.
+    pub fn share(&self, id: &Id) -> Option<Arc<Value>> {
+        self.objects.get(id).cloned()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Id, &Value)> {
+        self.objects.iter().map(|(id, object)| (id, object.as_ref()))
+    }
+
+    pub fn of_kind<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let kind = kind.clone();
+        let from = self.objects.range(kind.id("", "")..);
+        from.take_while(move |(id, _)| id.kind == kind).map(|(_, object)| object.as_ref())
+    }
+
+    /// Objects whose names start with `prefix`. Controllers name what they make after its owner, so
+    /// this finds a workload's pods without a scan; the caller still checks labels or owners.
+    pub fn named<'a>(
+        &'a self,
+        kind: &Kind,
+        namespace: &str,
+        prefix: &str,
+    ) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let first = kind.id(namespace, prefix);
+        let from = self.objects.range(first.clone()..);
+        from.take_while(move |(id, _)| {
+            id.kind == first.kind && id.namespace == first.namespace && id.name.starts_with(&first.name)
+        })
+        .map(|(_, object)| object.as_ref())
+    }
+
+    /// Whether this kind could be listed here; an empty namespace asks about the whole cluster.
+    /// Without that, finding nothing proves nothing.
+    pub fn sees(&self, kind: &Kind, namespace: &str) -> bool {
+        ["", namespace].iter().any(|namespace| self.listed.contains(&(kind.clone(), namespace.to_string())))
+    }
+
+    /// Whether the object is known not to exist, as opposed to unseen.
+    pub fn lacks(&self, id: &Id) -> bool {
+        !self.objects.contains_key(id) && (self.absent.contains(id) || self.sees(&id.kind, &id.namespace))
+    }
+
+    /// Stores an object unless a newer version is here: answers to writes and watch events overtake each other.
+    pub fn insert(&mut self, object: Value) -> Id {
+        let id = Id::of(&object);
+        if !self.has_newer(&id, &object) {
+            self.absent.remove(&id);
+            self.objects.insert(id.clone(), Arc::new(object));
+        }
+        id
+    }
+
+    /// Drops a deleted object, unless it has been made again since.
+    pub fn delete(&mut self, object: &Value) -> Id {
+        let id = Id::of(object);
+        if !self.has_newer(&id, object) {
+            self.objects.remove(&id);
+        }
+        id
+    }
+
+    pub fn forget(&mut self, id: &Id) {
+        self.objects.remove(id);
+        self.absent.remove(id);
+    }
+
+    pub fn mark_listed(&mut self, kind: &Kind, namespace: &str) {
+        self.listed.insert((kind.clone(), namespace.to_owned()));
+    }
+
+    pub fn mark_absent(&mut self, id: Id) {
+        self.objects.remove(&id);
+        self.absent.insert(id);
+    }
+
+    fn has_newer(&self, id: &Id, object: &Value) -> bool {
+        let version = |object: &Value| object.resource_version().parse::<u64>().ok();
+        self.get(id).and_then(version).zip(version(object)).is_some_and(|(held, offered)| held > offered)
+    }
+}
+
+impl FromIterator<Value> for Live {
+    fn from_iter<I: IntoIterator<Item = Value>>(objects: I) -> Self {
+        let mut live = Self::default();
+        for object in objects {
+            live.insert(object);
+        }
+        live
+    }
+}

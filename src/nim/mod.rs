@@ -1,0 +1,24 @@
+//! All that nimsync knows of NVIDIA's NIM Operator.
+
+mod model;
+mod version;
+
+pub use model::{HELD, Model, Workload, models};
+pub use version::{Operator, Version};
+
+use crate::manifest::Kind;
+
+pub const GROUP: &str = "apps.nvidia.com";
+pub const SERVICE: Kind = Kind::fixed(GROUP, "NIMService");
+pub const CACHE: Kind = Kind::fixed(GROUP, "NIMCache");
+pub const PIPELINE: Kind = Kind::fixed(GROUP, "NIMPipeline");
+pub const BUILD: Kind = Kind::fixed(GROUP, "NIMBuild");
+pub const LEADER_WORKER_SET: Kind = Kind::fixed("leaderworkerset.x-k8s.io", "LeaderWorkerSet");
+pub const INFERENCE_SERVICE: Kind = Kind::fixed("serving.kserve.io", "InferenceService");
+
+/// The resource name of a whole GPU.
+pub const GPU: &str = "nvidia.com/gpu";
+
+pub fn is_nemo(kind: &Kind) -> bool {
+    kind.group == GROUP && kind.name.starts_with("Nemo")
+}
