@@ -6,6 +6,7 @@ mod live;
 mod origin;
 mod path;
 mod quantity;
+pub mod tree;
 
 pub use id::{Id, Kind};
 pub use json::Json;
@@ -13,6 +14,7 @@ pub use live::Live;
 pub use origin::{File, Origin, Place};
 pub use path::{FieldPath, Step};
 pub use quantity::Quantity;
+pub use tree::{Digest, Entry, EntryKind, MemoryTree, Tree, TreeError, TreeFault};
 
 use serde_json::Value;
 
