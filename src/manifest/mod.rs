@@ -6,6 +6,7 @@ mod live;
 mod origin;
 mod path;
 mod quantity;
+pub mod redact;
 pub mod tree;
 
 pub use id::{Id, Kind};
