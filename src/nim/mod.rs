@@ -4,7 +4,7 @@ mod model;
 mod version;
 
 pub use model::{HELD, Model, Workload, models};
-pub use version::{Operator, Version};
+pub use version::{OPERATOR_SELECTOR, Operator, Version};
 
 use crate::manifest::Kind;
 
