@@ -49,7 +49,7 @@ impl Finding {
 
     /// Points at a field of an object in the repository.
     pub fn on(self, object: &Object, field: impl Into<FieldPath>) -> Self {
-        self.about(&object.id).at(object.origin.locate(&field.into()))
+        self.about(&object.id).at(object.origin.locate_in(&object.json, &field.into()))
     }
 
     pub fn about(self, id: &Id) -> Self {

@@ -6,8 +6,10 @@ mod live;
 mod origin;
 mod path;
 mod quantity;
+
 pub mod redact;
 pub mod tree;
+pub mod yaml;
 
 pub use id::{Id, Kind};
 pub use json::Json;
