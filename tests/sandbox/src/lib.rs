@@ -1,15 +1,33 @@
 //! Real parts on loopback, for nimsync's demo, tests and benchmarks. See `docs/sandbox.md`.
 
+mod audit;
+mod client;
+mod cluster;
+mod control_plane;
+mod credentials;
+mod nim;
+mod node;
+mod options;
 pub mod programs;
 mod scratch;
 mod shared;
+mod wait;
 
+pub use audit::Request;
+pub use client::Change;
+pub use cluster::Cluster;
+pub use credentials::User;
+pub use node::Node;
+pub use options::Options;
 pub use programs::Program;
 pub use scratch::{Process, Scratch, free_port};
 pub use shared::shared;
+pub use wait::wait_until;
 
 /// Chooses the TLS provider that kube uses, since reqwest and rustls choose none themselves.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-fn use_ring() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+fn use_ring() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    let provider = rustls::crypto::ring::default_provider();
+    let _ = provider.clone().install_default();
+    provider.into()
 }
