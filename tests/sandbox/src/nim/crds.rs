@@ -84,7 +84,9 @@ fn service(version: Version, alone: bool) -> Schema {
                 )
         })
         .when(since(3, 0, 0) && alone, |spec| {
-            spec.rule("self.?draResources == oldSelf.?draResources", "spec.draResources is immutable")
+            let same = "has(oldSelf.draResources) && self.draResources == oldSelf.draResources";
+            let rule = format!("has(self.draResources) ? {same} : !has(oldSelf.draResources)");
+            spec.rule(&rule, "spec.draResources is immutable")
         })
         .when(since(3, 0, 2), |spec| spec.fields("affinity", open()))
         .when(since(3, 1, 0), |spec| spec.fields("initContainers sidecarContainers", list(open())))

@@ -16,6 +16,13 @@ pub const ACCOUNT: &str = "nim-cache-sa";
 const RECONCILE_FAILED: &str = "NIM_CACHE_RECONCILE_FAILED";
 
 pub async fn reconcile(operator: Operator, cache: Arc<Value>) -> Next {
+    if cache.is_terminating() {
+        let job = format!("{}-job", cache.name());
+        let pods = operator.client.mirrored_in("Pod", cache.namespace());
+        for pod in pods.iter().filter(|pod| pod["metadata"]["labels"]["job-name"] == job) {
+            operator.client.delete(pod, None).await?;
+        }
+    }
     let Some(cache) = operator.admit(cache).await? else { return Ok(None) };
     let mut status = cache["status"].or(json!({}));
     let outcome = operator.fill(&cache, &mut status).await;

@@ -72,7 +72,8 @@ impl Operator {
     }
 
     pub(super) fn annotations(&self, parent: &Value) -> Value {
-        let constraint = if parent["spec"]["proxy"].is_null() { "nonroot" } else { "anyuid" };
+        let constraint =
+            if parent["spec"]["proxy"]["certConfigMap"].is_null() { "nonroot" } else { "anyuid" };
         json!({"openshift.io/required-scc": constraint}).with(&parent["spec"]["annotations"])
     }
 }
