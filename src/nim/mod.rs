@@ -1,9 +1,15 @@
 //! All that nimsync knows of NVIDIA's NIM Operator.
 
+pub mod gpus;
 mod model;
+mod needs;
+mod rules;
+mod spec;
 mod version;
 
 pub use model::{HELD, Model, Workload, models};
+pub use needs::references;
+pub use rules::{Context, attach, check, check_object, check_set, explanations};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};
 
 use crate::manifest::Kind;

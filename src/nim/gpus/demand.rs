@@ -1,0 +1,176 @@
+//! How many GPUs a model asks for.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::Size;
+use crate::manifest::{Id, Json, Kind, Live, Quantity};
+use crate::nim::{BUILD, CACHE, GPU, Model, models};
+
+/// Counts by resource name: whole GPUs, and each kind of MIG slice.
+pub type Pools<'a> = BTreeMap<&'a str, u64>;
+
+const CLAIM: Kind = Kind::fixed("resource.k8s.io", "ResourceClaim");
+const CLAIM_TEMPLATE: Kind = Kind::fixed("resource.k8s.io", "ResourceClaimTemplate");
+
+pub struct Demand<'a> {
+    pub model: Model<'a>,
+    /// What each pod asks of its node's allocatable resources.
+    pub per_pod: Pools<'a>,
+    /// GPUs that come by dynamic resource allocation: for each pod, and once for all.
+    claimed: u64,
+    shared: u64,
+    estimated: bool,
+}
+
+impl<'a> Demand<'a> {
+    fn new(model: Model<'a>) -> Self {
+        let containers = [model.spec].into_iter().chain(model.spec["sidecarContainers"].items());
+        Self { per_pod: pools(containers), model, claimed: 0, shared: 0, estimated: false }
+    }
+
+    pub fn pods(&self) -> u64 {
+        self.model.replicas().saturating_mul(self.pods_per_replica())
+    }
+
+    pub fn most_pods(&self) -> u64 {
+        let most = self.model.spec["scale"]["hpa"]["maxReplicas"].as_u64().filter(|_| self.is_autoscaling());
+        most.unwrap_or_default().saturating_mul(self.pods_per_replica()).max(self.pods())
+    }
+
+    fn is_autoscaling(&self) -> bool {
+        self.model.is_autoscaled() && !self.model.is_stopped()
+    }
+
+    fn pods_per_replica(&self) -> u64 {
+        self.model.spec["multiNode"]["parallelism"]["pipeline"].as_u64().unwrap_or(1)
+    }
+
+    pub fn size(&self) -> Size {
+        let per_pod = self.per_pod.get(GPU).unwrap_or(&0).saturating_add(self.claimed);
+        let gpus = |pods: u64| pods.saturating_mul(per_pod).saturating_add(self.shared);
+        Size {
+            replicas: self.model.replicas(),
+            gpus: gpus(self.pods()),
+            peak_gpus: self.is_autoscaling().then(|| gpus(self.most_pods())),
+            estimated: self.estimated && self.pods() > 0,
+        }
+    }
+
+    /// Adds the GPUs that the operator gives a pod which names a cached profile and no count.
+    fn add_profile(&mut self, choice: &Value, live: Option<&Live>) {
+        let resources = &self.model.spec["resources"];
+        if choice["profile"].text().is_empty()
+            || !resources["limits"][GPU].is_null()
+            || !resources["requests"][GPU].is_null()
+        {
+            return;
+        }
+        let cache =
+            live.and_then(|live| live.get(&CACHE.id(&self.model.id.namespace, choice["name"].text())));
+        let tensor = count(&self.model.spec["multiNode"]["parallelism"]["tensor"]);
+        let gpus = match cache.filter(|cache| cache["status"]["state"] == "Ready") {
+            Some(cache) => {
+                let profiles = cache["status"]["profiles"].items();
+                let Some(profile) = profiles.iter().find(|profile| profile["name"] == choice["profile"])
+                else {
+                    return;
+                };
+                tensor.or(count(&profile["config"]["tensorParallelism"])).or(count(&profile["config"]["tp"]))
+            }
+            None => {
+                self.estimated = tensor.is_none();
+                tensor
+            }
+        };
+        add(&mut self.per_pod, GPU, gpus.unwrap_or(1));
+    }
+}
+
+pub fn of_models<'a>(objects: &[&'a Value], live: Option<&'a Live>) -> Vec<Demand<'a>> {
+    let claims = objects.iter().filter(|object| object["kind"].text().starts_with("ResourceClaim"));
+    let claims: HashMap<_, _> = claims.map(|claim| (Id::of(claim), *claim)).collect();
+    let find = |id: &Id| claims.get(id).copied().or_else(|| live?.get(id));
+    let mut counted = HashSet::new();
+    let demand = |model: Model<'a>| {
+        let (spec, namespace) = (model.spec, model.parent.namespace());
+        let mut demand = Demand::new(model);
+        if spec["draResources"].items().is_empty() {
+            demand.add_profile(&spec["storage"]["nimCache"], live);
+        }
+        for entry in spec["draResources"].items().iter().filter(|_| demand.model.replicas() > 0) {
+            let (total, requests) = if let Some(name) = entry["resourceClaimName"].as_str() {
+                if !counted.insert((namespace, name)) {
+                    continue;
+                }
+                (
+                    &mut demand.shared,
+                    find(&CLAIM.id(namespace, name)).map(|claim| &claim["spec"]["devices"]["requests"]),
+                )
+            } else if let Some(name) = entry["resourceClaimTemplateName"].as_str() {
+                let template = find(&CLAIM_TEMPLATE.id(namespace, name));
+                (
+                    &mut demand.claimed,
+                    template.map(|template| &template["spec"]["spec"]["devices"]["requests"]),
+                )
+            } else {
+                (&mut demand.claimed, Some(&entry["claimCreationSpec"]["devices"]))
+            };
+            *total = total.saturating_add(requests.map_or(1, claimed_gpus));
+            demand.estimated |= requests.is_none();
+        }
+        demand
+    };
+    objects.iter().flat_map(|object| models(object)).map(demand).collect()
+}
+
+/// A build that has started has its pod among the cluster's other workloads.
+pub fn of_new_builds<'a>(objects: &[&'a Value], live: &Live) -> Vec<Demand<'a>> {
+    let builds =
+        objects.iter().filter(|object| object["kind"] == *BUILD.name).map(|build| (Id::of(build), *build));
+    let demand = |(id, parent): (Id, &'a Value)| {
+        let spec = &parent["spec"];
+        let mut demand = Demand::new(Model { id, parent, spec, path: "spec".into(), enabled: true });
+        demand.add_profile(&spec["nimCache"], Some(live));
+        demand
+    };
+    builds.filter(|(id, _)| live.lacks(id)).map(demand).collect()
+}
+
+fn claimed_gpus(requests: &Value) -> u64 {
+    let requests = requests.items().iter().map(|request| request.get("exactly").unwrap_or(request));
+    requests
+        .filter(|request| matches!(request["deviceClassName"].text(), "" | "gpu.nvidia.com"))
+        .map(|request| request["count"].as_u64().unwrap_or(1))
+        .fold(0, u64::saturating_add)
+}
+
+/// What some containers ask for together.
+pub fn pools<'a>(containers: impl IntoIterator<Item = &'a Value>) -> Pools<'a> {
+    let mut pools = Pools::new();
+    for resources in containers.into_iter().map(|container| &container["resources"]) {
+        let unlimited =
+            resources["requests"].entries().filter(|(name, _)| resources["limits"][name].is_null());
+        for (name, amount) in resources["limits"].entries().chain(unlimited).filter(|(name, _)| is_pool(name))
+        {
+            add(&mut pools, name, count(amount).unwrap_or_default());
+        }
+    }
+    pools
+}
+
+pub fn is_pool(resource: &str) -> bool {
+    resource.starts_with("nvidia.com/")
+}
+
+pub fn add<'a>(pools: &mut Pools<'a>, pool: &'a str, count: u64) {
+    if count > 0 {
+        let total = pools.entry(pool).or_default();
+        *total = total.saturating_add(count);
+    }
+}
+
+pub fn count(quantity: &Value) -> Option<u64> {
+    Quantity::of(quantity).map(Quantity::units)
+}

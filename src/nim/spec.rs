@@ -1,0 +1,95 @@
+//! Specs by meaning. A live spec differs from the one that was applied: the API server fills in
+//! defaults, and the operator's first update adds empty structs and respells quantities.
+
+use serde_json::{Map, Value, json};
+
+use super::Model;
+use crate::manifest::{FieldPath, Json, Quantity};
+
+/// Whether two specs, or two parts of specs, say the same.
+pub fn same(a: &Value, b: &Value) -> bool {
+    a == b || meaning("", "", a) == meaning("", "", b)
+}
+
+/// Whether going from one to the other replaces the model's pods.
+pub fn restarts(before: &Model, after: &Model) -> bool {
+    let (was, is) = (declaration(before), declaration(after));
+    let moves = before.is_member() != after.is_member() || before.parent.name() != after.parent.name();
+    moves || was != is && !same(&pod_shape(before), &pod_shape(after))
+}
+
+/// A member's dependencies become variables of its pods.
+fn declaration<'a>(model: &Model<'a>) -> (&'a Value, &'a Value) {
+    let entry = FieldPath(model.path.0[..model.path.0.len() - 1].to_vec()).get(model.parent);
+    (model.spec, entry.map_or(&Value::Null, |entry| &entry["dependencies"]))
+}
+
+fn pod_shape(model: &Model) -> Value {
+    const REACH_NO_POD: &str = "replicas scale metrics podAffinity expose.ingress expose.router \
+        expose.service.annotations expose.service.labels expose.service.name expose.service.type \
+        storage.pvc.annotations storage.pvc.size storage.pvc.storageClass storage.pvc.volumeAccessMode";
+    let (spec, dependencies) = declaration(model);
+    let mut spec = spec.clone();
+    for field in REACH_NO_POD.split(' ') {
+        FieldPath::from(field).remove(&mut spec);
+    }
+    for index in 0..spec["tolerations"].items().len() {
+        FieldPath::from("tolerations").index(index).key("tolerationSeconds").remove(&mut spec);
+    }
+    json!([spec, dependencies])
+}
+
+/// The value of `parent.key` with all that is empty or the default left out; null if nothing is left.
+fn meaning(parent: &str, key: &str, value: &Value) -> Value {
+    let is_users_key = matches!(parent, "labels" | "annotations" | "nodeSelector" | "matchLabels");
+    let is_quantity = matches!(parent, "limits" | "requests" | "resources")
+        || matches!(key, "size" | "sizeLimit" | "sharedMemorySizeLimit" | "divisor");
+    match value {
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(name, value)| (name.clone(), meaning(key, name, value)));
+            let kept: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
+            if kept.is_empty() && key != "emptyDir" { Value::Null } else { kept.into() }
+        }
+        Value::Array(items) if items.is_empty() => Value::Null,
+        Value::Array(items) => items.iter().map(|item| meaning(parent, key, item)).collect(),
+        _ if is_users_key => value.clone(),
+        _ if is_default(parent, key, value) => Value::Null,
+        _ => Quantity::of(value)
+            .filter(|_| is_quantity)
+            .map_or_else(|| value.clone(), |amount| format!("{amount:?}").into()),
+    }
+}
+
+/// The defaults of NVIDIA's CRDs, and the zero values of the operator's own types.
+fn is_default(parent: &str, key: &str, value: &Value) -> bool {
+    match (parent, key) {
+        ("service", "port") => value == 8000 || value == 0,
+        ("databaseConfig", "port") => value == 5432,
+        ("livenessProbe" | "readinessProbe" | "startupProbe" | "otel", "enabled") => false,
+        ("resources", "cpu" | "memory") | (_, "divisor") => value == "0",
+        (_, "replicas" | "minReplicas" | "count") => value == 1,
+        (_, "maxReplicas") => value == 0,
+        (_, "inferencePlatform") => value == "standalone",
+        (_, "backendType") => value == "lws",
+        (_, "mpiStartTimeout") => value == 300,
+        (_, "rayPort") => value == 6379,
+        (_, "deviceClassName" | "driverName") => value == "gpu.nvidia.com",
+        (_, "op") => value == "Equal",
+        (_, "protocol") => value == "TCP",
+        (_, "httpRoutesEnabled" | "serveDirect") => value == true,
+        (_, "passwordKey") => value == "password",
+        (_, "logLevel") => value == "INFO",
+        (_, "logsExporter" | "metricsExporter" | "tracesExporter") => value == "otlp",
+        (_, "apiKeyKey") => value == "NIM_ENDPOINT_API_KEY" || value == "apiKey",
+        (_, "encryptionKey") => value == "encryptionKey",
+        (_, "entity") => value == "null",
+        (_, "projectName") => value == "nvidia-nemo-customizer",
+        (_, "runaiQueue") | ("dataStore", "namespace") => value == "default",
+        ("scheduler", "type") => value == "volcano",
+        ("workspacePVC", "mountPath") => value == "/pvc/workspace",
+        ("modelDownloadJobs", "imagePullPolicy") => value == "IfNotPresent",
+        ("hfSecret", "key") => value == "HF_TOKEN",
+        ("ngcAPISecret", "key") => value == "NGC_API_KEY",
+        _ => value == "" || value == false,
+    }
+}
