@@ -6,6 +6,7 @@
 pub mod check;
 pub mod manifest;
 pub mod nim;
+pub mod render;
 
 /// Property tests repeat exactly, unless `PROPTEST_RNG_SEED` asks for other cases.
 #[cfg(test)]

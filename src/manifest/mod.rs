@@ -1,21 +1,25 @@
 //! Kubernetes objects as plain JSON: their identities, where they were written, and how to read them.
 
+mod config;
 mod id;
 mod json;
 mod live;
 mod origin;
 mod path;
+mod pattern;
 mod quantity;
 
 pub mod redact;
 pub mod tree;
 pub mod yaml;
 
+pub use config::{Config, Ignore, Release};
 pub use id::{Id, Kind};
 pub use json::Json;
 pub use live::Live;
-pub use origin::{File, Origin, Place};
+pub use origin::{File, Origin, Place, Via};
 pub use path::{FieldPath, Step};
+pub use pattern::FieldPattern;
 pub use quantity::Quantity;
 pub use tree::{Digest, Entry, EntryKind, MemoryTree, Tree, TreeError, TreeFault};
 

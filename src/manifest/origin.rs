@@ -43,6 +43,17 @@ pub struct Origin {
     pub document: Range<usize>,
     /// The kustomize patches that were applied to it, in order: partial objects, or JSON patches.
     pub patches: Vec<Place>,
+    pub via: Via,
+}
+
+/// What turned the file into the object.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Via {
+    #[default]
+    Nothing,
+    /// The path of the outermost kustomization's file.
+    Kustomization(Arc<str>),
+    Chart,
 }
 
 /// Some bytes of a file.
@@ -54,7 +65,7 @@ pub struct Place {
 
 impl Origin {
     pub fn new(file: Arc<File>, document: Range<usize>) -> Self {
-        Self { file, document, patches: Vec::new() }
+        Self { file, document, patches: Vec::new(), via: Via::Nothing }
     }
 
     /// The place of the object as a whole.

@@ -94,6 +94,21 @@ pub fn join(folder: &str, relative: &str) -> Option<String> {
     Some(steps.join("/"))
 }
 
+/// The folder that holds `path`.
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The last step of `path`.
+pub fn name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// The path of an entry of `folder`.
+pub fn child(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { [folder, name].join("/") }
+}
+
 /// A tree for tests: `MemoryTree::from([("models/a.yaml", "kind: …")])`.
 #[derive(Clone, Default)]
 pub struct MemoryTree(BTreeMap<String, Vec<u8>>);

@@ -24,6 +24,9 @@ pub use write::write;
 
 use super::{File, Origin};
 
+/// The most that one source may hold.
+pub const MAX_OBJECTS: usize = 100_000;
+
 /// One document of a file, which need not be a Kubernetes object.
 #[derive(Debug, Clone)]
 pub struct Document {
@@ -53,6 +56,10 @@ pub fn documents(file: &Arc<File>) -> Result<Vec<Document>, Error> {
             continue;
         };
         let json = value::of(&node).map_err(|fault| fault.within(file))?;
+        if documents.len() == MAX_OBJECTS && !json.is_null() {
+            let cause = "the file has more than the limit of 100,000 objects";
+            return Err(Fault::new(node.bytes, cause, "split them into several sets").within(file));
+        }
         if !json.is_null() {
             let origin = Origin::new(file.clone(), node.bytes.start..bytes.end);
             documents.push(Document { json, origin, expansion: parser.expansion() });

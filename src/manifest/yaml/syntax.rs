@@ -8,6 +8,7 @@ use std::rc::Rc;
 use granit_parser::{Event, ScalarStyle, StrInput, StructureStyle, Tag};
 
 use super::error::{Fault, QUOTE};
+use crate::manifest::{FieldPath, Step};
 
 const MAX_DEPTH: usize = 200;
 const MAX_NODES: usize = 1_000_000;
@@ -92,6 +93,13 @@ impl<'a> Node<'a> {
 
     pub fn get(&self, name: &str) -> Option<&Node<'a>> {
         self.entry(name).map(|(_, value)| value)
+    }
+
+    pub fn at(&self, field: &FieldPath) -> Option<&Node<'a>> {
+        field.0.iter().try_fold(self, |node, step| match step {
+            Step::Key(key) => node.get(key),
+            Step::Index(index) => node.items().get(*index),
+        })
     }
 }
 
