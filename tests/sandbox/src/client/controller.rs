@@ -1,6 +1,7 @@
 //! A controller: watches wake a reconcile function, for one object at a time and with back-off.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,9 +100,14 @@ impl Controller {
             while let Some(key) = keys.next().await {
                 let bell = bells.entry(key.clone()).or_insert_with(|| {
                     let bell = Arc::new(Notify::new());
-                    let client = client.clone();
-                    let current = move || client.mirrored(kind, &key.0, &key.1);
-                    workers.spawn(work(current, bell.clone(), turns.clone(), reconcile.clone()));
+                    workers.spawn(work(
+                        client.clone(),
+                        kind,
+                        key,
+                        bell.clone(),
+                        turns.clone(),
+                        reconcile.clone(),
+                    ));
                     bell
                 });
                 bell.notify_one();
@@ -112,7 +118,9 @@ impl Controller {
 }
 
 async fn work(
-    current: impl Fn() -> Option<Arc<Value>>,
+    client: Client,
+    kind: &str,
+    (namespace, name): Key,
     bell: Arc<Notify>,
     turns: Arc<Semaphore>,
     reconcile: Reconcile,
@@ -121,10 +129,13 @@ async fn work(
     loop {
         let _ = tokio::time::timeout(again.take().unwrap_or(Duration::MAX), bell.notified()).await;
         let _turn = turns.acquire().await;
-        let Some(object) = current() else { continue };
+        let Some(object) = client.mirrored(kind, &namespace, &name) else { continue };
         (again, retry) = match reconcile(object).await {
             Ok(next) => (next, FIRST_RETRY),
-            Err(_) => (Some(retry), LONGEST_RETRY.min(retry * 2)),
+            Err(error) => {
+                let _ = writeln!(&*client.log, "{kind} {namespace}/{name}: {error:#}");
+                (Some(retry), LONGEST_RETRY.min(retry * 2))
+            }
         };
     }
 }

@@ -5,6 +5,7 @@ mod json;
 mod mirror;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -26,11 +27,13 @@ pub struct Client {
     /// By lowercase kind and by plural.
     resources: Arc<Mutex<HashMap<String, ApiResource>>>,
     mirrors: Arc<mirror::Mirrors>,
+    /// Where controllers note the errors that they retry.
+    log: Arc<File>,
 }
 
 impl Client {
-    pub fn new(kube: kube::Client) -> Self {
-        Self { kube, manager: "sandbox", resources: Arc::default(), mirrors: Arc::default() }
+    pub fn new(kube: kube::Client, log: File) -> Self {
+        Self { kube, manager: "sandbox", resources: Arc::default(), mirrors: Arc::default(), log: log.into() }
     }
 
     /// The same connection and mirrors, writing under another field manager.

@@ -4,6 +4,7 @@ mod objects;
 mod operator;
 mod users;
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -42,7 +43,7 @@ impl Cluster {
         crate::use_ring();
         let plane = ControlPlane::prepare()?;
         let runtime = Runtime::new()?;
-        let client = runtime.block_on(connect(&plane.credentials.own.kubeconfig))?;
+        let client = runtime.block_on(connect(&plane))?;
         let (mut etcd, mut api_server) = (plane.etcd()?, plane.api_server()?);
         poll("the API server", || {
             etcd.ensure_running()?;
@@ -129,13 +130,13 @@ impl Cluster {
     }
 }
 
-async fn connect(kubeconfig: &Path) -> Result<Client> {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+async fn connect(plane: &ControlPlane) -> Result<Client> {
+    let kubeconfig = Kubeconfig::read_from(&plane.credentials.own.kubeconfig)?;
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
     config.default_retry = false;
     config.disable_compression = true;
-    Ok(Client::new(config.try_into()?))
+    Ok(Client::new(config.try_into()?, File::create(plane.scratch.path().join("simulation.log"))?))
 }
 
 fn is_ready(runtime: &Runtime, client: &Client, api_server: &mut Process) -> Result<bool> {

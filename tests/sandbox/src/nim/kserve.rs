@@ -8,10 +8,38 @@ use serde_json::{Value, json};
 use crate::client::{Client, Controller, Json, Next, Task, condition};
 
 pub const API_VERSION: &str = "serving.kserve.io/v1beta1";
+const GENERATION: &str = "sandbox.nimsync.dev/generation";
+const PORT: u16 = 8000;
 
 pub async fn start(client: &Client) -> Result<Task> {
-    let services = Controller::of_spec(client, "InferenceService").owns(&["Deployment"]);
+    for object in installation() {
+        client.ensure(object).await?;
+    }
+    let services = Controller::of_spec(client, "InferenceService").owns(&["Deployment", "Service"]);
     services.start(client.managed_by("kserve"), reconcile).await
+}
+
+/// What the NIM operator looks for to learn KServe's mode.
+fn installation() -> [Value; 3] {
+    let name = "kserve-controller-manager";
+    let labels = json!({"control-plane": name, "app.kubernetes.io/name": name});
+    let pod = json!({"containers": [{"name": "manager", "image": "kserve/kserve-controller"}]});
+    [
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kserve"}}),
+        json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"name": "inferenceservice-config", "namespace": "kserve"},
+            "data": {"deploy": json!({"defaultDeploymentMode": "RawDeployment"}).to_string()},
+        }),
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment",
+            "metadata": {"name": name, "namespace": "kserve", "labels": labels},
+            "spec": {
+                "replicas": 0, "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": pod},
+            },
+        }),
+    ]
 }
 
 async fn reconcile(client: Client, service: Arc<Value>) -> Next {
@@ -26,8 +54,15 @@ async fn reconcile(client: Client, service: Arc<Value>) -> Next {
         None => client.create(wanted).await?,
     };
     let ready = live["status"]["availableReplicas"].count() >= live["spec"]["replicas"].count();
-    let mut status =
-        service["status"].with(&json!({"observedGeneration": service["metadata"]["generation"]}));
+    let front =
+        json!({"spec": {"selector": live["spec"]["selector"]["matchLabels"], "ports": [{"port": PORT}]}});
+    client.ensure(service.child("v1", "Service", live.name(), front)).await?;
+    let front = client.mirrored("Service", service.namespace(), live.name());
+    let url = front.map(|front| format!("http://{}:{PORT}", front["spec"]["clusterIP"].text()));
+
+    let generation = &service["metadata"]["generation"];
+    let mut status = service["status"]
+        .with(&json!({"observedGeneration": generation, "url": url, "address": {"url": url}}));
     for kind in ["PredictorReady", "Ready"] {
         let message = (!ready).then_some("Deployment does not have minimum availability.");
         condition(&mut status, kind, ready, if ready { "" } else { "MinimumReplicasUnavailable" }, message);
@@ -35,8 +70,6 @@ async fn reconcile(client: Client, service: Arc<Value>) -> Next {
     client.set_status(&service, status).await?;
     Ok(None)
 }
-
-const GENERATION: &str = "sandbox.nimsync.dev/generation";
 
 fn deployment(service: &Value) -> Value {
     let (predictor, metadata) = (&service["spec"]["predictor"], &service["metadata"]);

@@ -30,7 +30,7 @@ pub fn manifest() -> Value {
 }
 
 pub fn prints_manifest(pod: &Value) -> bool {
-    pod["metadata"]["ownerReferences"][0]["kind"] == "NIMCache"
+    pod["metadata"]["ownerReferences"][0]["kind"] == "NIMCache" || pod.name().ends_with("-local-manifest-pod")
 }
 
 /// What identifies the volume in which the pod keeps weights, if it keeps any.
@@ -43,7 +43,7 @@ pub fn store(client: &Client, pod: &Value) -> Option<String> {
     Some(claim.map_or(pod.uid().into(), |claim| claim["spec"]["volumeName"].text().into()))
 }
 
-/// Answers `/v1/models` at the cluster IP, which is on loopback, of each NIMService's Service.
+/// Answers `/v1/models` at the cluster IP, which is on loopback, of each model's Service.
 pub async fn serve(client: &Client) -> Result<Task> {
     let (client, mut services) = (client.clone(), client.follow("Service").await?);
     let mut task = Task::new();
@@ -70,7 +70,8 @@ pub async fn serve(client: &Client) -> Result<Task> {
 fn address(service: &Arc<Value>) -> Option<(Ipv4Addr, u16)> {
     let ip = service["spec"]["clusterIP"].text().parse().ok().filter(Ipv4Addr::is_loopback)?;
     let port = service["spec"]["ports"][0]["port"].count().try_into().ok()?;
-    (service["metadata"]["ownerReferences"][0]["kind"] == "NIMService").then_some((ip, port))
+    let owner = service["metadata"]["ownerReferences"][0]["kind"].text();
+    ["NIMService", "InferenceService"].contains(&owner).then_some((ip, port))
 }
 
 fn models(client: &Client, service: &Value) -> Result<axum::Json<Value>, StatusCode> {

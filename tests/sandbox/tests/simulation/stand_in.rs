@@ -1,14 +1,13 @@
-//! What the traces do not show: other kinds, shapes and versions, on the minimal CRDs.
+//! What the traces do not show: other kinds, shapes and versions.
 
 use std::sync::LazyLock;
 
 use sandbox::{Cluster, Options};
 use serde_json::{Value, json};
 
-use crate::{LLAMA, cache, cached_service, is_ready, pipeline, resource, service};
+use crate::{LLAMA, cache, cached_service, edited, is_ready, pipeline, resource, service};
 
-static NEWEST: LazyLock<Cluster> =
-    LazyLock::new(|| Cluster::start(Options::operator("3.1.2").minimal_crds().nodes(2, 16)));
+static NEWEST: LazyLock<Cluster> = LazyLock::new(|| Cluster::start(Options::operator("3.1.2").nodes(2, 16)));
 
 struct Namespace<'a>(&'a Cluster, String);
 
@@ -62,7 +61,9 @@ fn kserve_keeps_a_pod_at_zero() {
 fn a_nemo_service_refuses_zero_and_stays_ready_when_scaled_by_hand() {
     let namespace = Namespace::new(&NEWEST);
     let image = json!({"repository": "nvcr.io/nvidia/guardrails", "tag": "25.08"});
-    let rails = |replicas| resource("NemoGuardrail", "rails", json!({"image": image, "replicas": replicas}));
+    let spec = json!({"image": image, "expose": {"service": {"port": 8000}}, "configStore": {"pvc": {"name": "models"}}});
+    let rails =
+        |replicas| resource("NemoGuardrail", "rails", edited(spec.clone(), json!({"replicas": replicas})));
     assert!(namespace.refusal(rails(0)).contains("greater than or equal to 1"));
     namespace.apply_until(rails(1), is_ready);
     NEWEST.patch("Deployment", &namespace.1, "rails", json!({"spec": {"replicas": 0}}));
@@ -71,12 +72,18 @@ fn a_nemo_service_refuses_zero_and_stays_ready_when_scaled_by_hand() {
 }
 
 #[test]
-fn a_build_fails_until_its_cache_is_ready() {
+fn a_build_waits_for_its_cache_without_a_status() {
     let namespace = Namespace::new(&NEWEST);
     let spec = json!({"image": {"repository": LLAMA, "tag": "1.12.0"}, "nimCache": {"name": "weights"}});
-    namespace.apply_until(resource("NIMBuild", "engine", spec), says("NIM_BUILD_NIM_CACHE_NOT_FOUND"));
-    namespace
-        .apply_until(cache("weights", json!({"source": {"ngc": {"model": {"buildable": true}}}})), is_ready);
+    let taken_up = |build: &Value| build["metadata"]["finalizers"].is_array();
+    assert_eq!(namespace.apply_until(resource("NIMBuild", "engine", spec), taken_up)["status"], Value::Null);
+    namespace.apply_until(
+        cache(
+            "weights",
+            json!({"source": {"ngc": {"model": {"buildable": true, "engine": "tensorrt_llm"}}}}),
+        ),
+        is_ready,
+    );
     namespace.wait_for("NIMBuild", "engine", is_ready);
 }
 
@@ -119,7 +126,8 @@ fn a_failed_download_fails_the_cache() {
 
 #[test]
 fn the_minimal_crds_refuse_what_nvidias_refuse() {
-    let namespace = Namespace::new(&NEWEST);
+    let cluster = Cluster::start(Options::plain().crds("3.1.2").minimal_crds());
+    let namespace = Namespace::new(&cluster);
     let scale = json!({"scale": {"enabled": true, "hpa": {"maxReplicas": 2}}});
     assert!(namespace.refusal(service("a", scale)).contains("cannot be set when"));
     assert!(namespace.refusal(service("a", json!({"replica": 1}))).contains("not declared in schema"));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::Operator;
@@ -33,16 +33,12 @@ impl Operator {
         const BUILT: Outcome = ("Ready", COMPLETED, true, "PodReady", "The engine is built");
         let failed = |kind, reason, message| Ok(("Failed", kind, true, reason, message));
         let wanted = &build["spec"]["nimCache"];
-        let Some(cache) = self.client.mirrored("NIMCache", build.namespace(), wanted["name"].text()) else {
-            return failed("NIM_CACHE_NOT_FOUND", "NIMCacheNotFound", "The NIMCache does not exist");
-        };
-        match cache["status"]["state"].text() {
-            "Ready" if build.condition(&format!("NIM_BUILD_{COMPLETED}"))["status"] == "True" => {
-                return Ok(BUILT);
-            }
-            "Ready" => {}
-            "Failed" => return failed("NIM_CACHE_FAILED", "NIMCacheFailed", "The NIMCache has failed"),
-            _ => return failed("WAIT_FOR_NIM_CACHE_READY", "NIMCacheNotReady", "Waiting for the NIMCache"),
+        let cache = self.client.mirrored("NIMCache", build.namespace(), wanted["name"].text());
+        // The real operator tries to report this, with a reason that its own CRD refuses, so no status shows.
+        let cache =
+            cache.filter(|cache| cache["status"]["state"] == "Ready").context("the cache is not ready")?;
+        if build.condition(&format!("NIM_BUILD_{COMPLETED}"))["status"] == "True" {
+            return Ok(BUILT);
         }
 
         let suits = |profile: &&Value| {

@@ -28,9 +28,10 @@ pub fn spec(kind: &str, spec: &Value, version: Version) -> Value {
 }
 
 fn served(kind: &str, spec: &mut Value, version: Version) {
-    fill(spec, "expose.service expose.ingress.spec metrics.serviceMonitor", json!({}));
+    fill(spec, "expose.service expose.ingress metrics.serviceMonitor", json!({}));
     fill(spec, "scale.hpa.maxReplicas", json!(0));
     if kind == "NIMService" {
+        fill(spec, "expose.ingress.spec", json!({}));
         fill(spec, "livenessProbe readinessProbe startupProbe storage.nimCache storage.pvc", json!({}));
     }
     if version >= Version(3, 1, 0) {
