@@ -77,9 +77,10 @@ impl Credentials {
 
     fn write(&self, name: &str, login: Value) -> Result<User> {
         let authority = BASE64_STANDARD.encode(self.authority.pem());
+        let cluster = json!({"server": self.server, "certificate-authority-data": authority});
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "sandbox",
-            "clusters": [{"name": "sandbox", "cluster": {"server": self.server, "certificate-authority-data": authority}}],
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
             "users": [{"name": name, "user": login}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
         });

@@ -11,15 +11,11 @@ use std::sync::Mutex;
 pub fn shared(sub: &str) -> Option<PathBuf> {
     static NAMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-    let found = find(sub);
+    let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(sub).canonicalize().ok();
     if found.is_none() && NAMED.lock().unwrap().insert(sub.to_owned()) {
         notice(&format!("left out: what needs ../shared/{sub}, which is absent"));
     }
     found
-}
-
-pub(crate) fn find(sub: &str) -> Option<PathBuf> {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(sub).canonicalize().ok()
 }
 
 /// Writes past the test harness, which captures `eprintln!` but not the handle.

@@ -108,7 +108,9 @@ impl Json for Value {
 pub fn condition(status: &mut Value, kind: &str, holds: bool, reason: &str, message: Option<&str>) {
     let truth = if holds { "True" } else { "False" };
     let reason = Some(reason).filter(|reason| !reason.is_empty());
-    let mut wanted = json!({"type": kind, "status": truth, "reason": reason, "message": message, "lastTransitionTime": now()});
+    let mut wanted = json!({
+        "type": kind, "status": truth, "reason": reason, "message": message, "lastTransitionTime": now(),
+    });
     let mut conditions = status["conditions"].items().to_vec();
     match conditions.iter_mut().find(|found| found["type"] == kind) {
         Some(found) => {

@@ -47,7 +47,8 @@ fn cached_service(name: &str, cache: &str, changes: Value) -> Value {
 }
 
 fn cache(name: &str, changes: Value) -> Value {
-    let ngc = json!({"authSecret": "ngc-api-secret", "modelPuller": format!("{LLAMA}:1.12.0"), "pullSecret": "ngc-secret"});
+    let puller = format!("{LLAMA}:1.12.0");
+    let ngc = json!({"authSecret": "ngc-api-secret", "modelPuller": puller, "pullSecret": "ngc-secret"});
     let claim = json!({"create": true, "size": "50Gi", "volumeAccessMode": "ReadWriteMany"});
     resource("NIMCache", name, edited(json!({"source": {"ngc": ngc}, "storage": {"pvc": claim}}), changes))
 }

@@ -61,7 +61,8 @@ fn kserve_keeps_a_pod_at_zero() {
 fn a_nemo_service_refuses_zero_and_stays_ready_when_scaled_by_hand() {
     let namespace = Namespace::new(&NEWEST);
     let image = json!({"repository": "nvcr.io/nvidia/guardrails", "tag": "25.08"});
-    let spec = json!({"image": image, "expose": {"service": {"port": 8000}}, "configStore": {"pvc": {"name": "models"}}});
+    let store = json!({"pvc": {"name": "models"}});
+    let spec = json!({"image": image, "expose": {"service": {"port": 8000}}, "configStore": store});
     let rails =
         |replicas| resource("NemoGuardrail", "rails", edited(spec.clone(), json!({"replicas": replicas})));
     assert!(namespace.refusal(rails(0)).contains("greater than or equal to 1"));

@@ -62,7 +62,8 @@ fn one_model(story: &Story) {
 
 fn faulty_models(story: &Story) {
     story.apply("11", &[service("big", json!({"resources": {"limits": {"nvidia.com/gpu": 8}}}))]);
-    let proxy = json!({"httpProxy": "http://127.0.0.1:3128", "httpsProxy": "http://127.0.0.1:3128", "noProxy": "localhost"});
+    let url = "http://127.0.0.1:3128";
+    let proxy = json!({"httpProxy": url, "httpsProxy": url, "noProxy": "localhost"});
     story.apply("12", &[service("proxied", json!({"proxy": proxy}))]);
     story.cluster.kubectl(&[
         "delete",
@@ -222,7 +223,8 @@ fn deployment(deployment: &Value) -> Value {
     let (metadata, spec) = (&deployment["metadata"], &deployment["spec"]);
     let container = &spec["template"]["spec"]["containers"][0];
     json!({
-        "labels": metadata["labels"], "marks": metadata["annotations"].as_object().map(|marks| marks.keys().collect::<Vec<_>>()),
+        "labels": metadata["labels"],
+        "marks": metadata["annotations"].as_object().map(|marks| marks.keys().collect::<Vec<_>>()),
         "replicas": spec["replicas"], "strategy": spec["strategy"], "selector": spec["selector"],
         "template": spec["template"]["metadata"],
         "container": (["name", "image", "resources", "startupProbe"].map(|field| &container[field])),

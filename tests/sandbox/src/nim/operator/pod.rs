@@ -70,7 +70,10 @@ impl Operator {
 
     fn env(&self, service: &Value, weights: &Weights) -> Value {
         let spec = &service["spec"];
-        let secret = |name: &str, secret: &Value, key: Value, optional: Option<bool>| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key, "optional": optional}}});
+        let secret = |name: &str, secret: &Value, key: Value, optional: Option<bool>| {
+            let source = json!({"name": secret, "key": key, "optional": optional});
+            json!({"name": name, "valueFrom": {"secretKeyRef": source}})
+        };
         let mut env = Vec::new();
         if service["kind"] == "NIMService" {
             let port = port(service).to_string();
@@ -160,8 +163,12 @@ pub fn trust_proxy(pod: &mut Value, proxy: &Value, careless: bool) {
         json!({"name": "ca-cert-volume", "emptyDir": {}}),
         json!({"name": "custom-ca", "configMap": {"name": proxy["certConfigMap"]}}),
     ];
-    let mounts = json!([{"name": "ca-cert-volume", "mountPath": "/ca-certs"}, {"name": "custom-ca", "mountPath": "/custom"}]);
-    let init = json!({"name": "update-ca-certificates", "image": pod["containers"][0]["image"], "volumeMounts": mounts});
+    let mounts = json!([
+        {"name": "ca-cert-volume", "mountPath": "/ca-certs"},
+        {"name": "custom-ca", "mountPath": "/custom"},
+    ]);
+    let image = &pod["containers"][0]["image"];
+    let init = json!({"name": "update-ca-certificates", "image": image, "volumeMounts": mounts});
     pod["volumes"] = [pod["volumes"].items(), &volumes].concat().into();
     pod["initContainers"] = [&[init], pod["initContainers"].items()].concat().into();
 }
