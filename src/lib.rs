@@ -7,6 +7,8 @@ pub mod check;
 pub mod manifest;
 pub mod nim;
 pub mod render;
+pub mod secret;
+pub mod source;
 
 /// Property tests repeat exactly, unless `PROPTEST_RNG_SEED` asks for other cases.
 #[cfg(test)]

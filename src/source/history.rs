@@ -1,0 +1,64 @@
+//! Commits and how they are related. These ask only what is on this machine, unless they say otherwise.
+
+use git2::Repository;
+use jiff::Timestamp;
+
+use super::{Error, Source, refs};
+use crate::manifest::redact;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Commit {
+    /// In full.
+    pub id: String,
+    pub subject: String,
+    pub author: String,
+    /// When it was committed.
+    pub time: Timestamp,
+}
+
+impl From<git2::Commit<'_>> for Commit {
+    fn from(commit: git2::Commit) -> Self {
+        let text = |bytes: &[u8]| redact::line(&String::from_utf8_lossy(bytes)).chars().take(200).collect();
+        Self {
+            id: commit.id().to_string(),
+            subject: text(commit.summary_bytes().unwrap_or_default()),
+            author: text(commit.author().name_bytes()),
+            time: Timestamp::from_second(commit.time().seconds()).unwrap_or_default(),
+        }
+    }
+}
+
+impl Source {
+    /// The id of the newest commit that both revisions contain. Fetches them if need be.
+    pub fn merge_base(&self, one: &str, other: &str) -> Result<String, Error> {
+        let store = self.store()?;
+        let commits = (store.pin(one)?.0.commit, store.pin(other)?.0.commit);
+        let repo = store.open()?;
+        let base = repo.merge_base(commits.0, commits.1).map_err(|_| {
+            let advice = refs::shallow_advice(&repo);
+            Error::Unusable(format!("`{one}` and `{other}` have no commit in common{advice}"))
+        })?;
+        Ok(base.to_string())
+    }
+
+    /// Whether one commit id is in the history of another. False if they are equal, or either is unknown.
+    pub fn is_ancestor(&self, ancestor: &str, descendant: &str) -> bool {
+        let ask = |repo: Repository| {
+            repo.graph_descendant_of(refs::by_id(&repo, descendant)?, refs::by_id(&repo, ancestor)?).ok()
+        };
+        self.repo().and_then(ask).unwrap_or(false)
+    }
+
+    /// The commits of `git log FROM..TO`, newest first. `None` if either id is unknown.
+    pub fn commits_between(&self, from: &str, to: &str) -> Option<Vec<Commit>> {
+        let repo = self.repo()?;
+        let mut walk = repo.revwalk().ok()?;
+        walk.push(refs::by_id(&repo, to)?).ok()?;
+        walk.hide(refs::by_id(&repo, from)?).ok()?;
+        walk.map(|id| Some(repo.find_commit(id.ok()?).ok()?.into())).collect()
+    }
+
+    fn repo(&self) -> Option<Repository> {
+        self.store.as_ref()?.open().ok()
+    }
+}
