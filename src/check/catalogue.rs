@@ -62,8 +62,8 @@ pub const RULES: &[Explanation] = &[
     rule(
         "invalid-metadata",
         "A label or annotation is malformed.",
-        "Values must be strings, so `true` and `1.0` need quotes. A label's value has at most 63 letters, \
-         digits, `-`, `_` and `.`; longer or freer text belongs in an annotation.",
+        "A key, after any `prefix/`, and a label's value have at most 63 letters, digits, `-`, `_` and `.`. \
+         Longer or freer text, such as a model's `org/name`, belongs in an annotation's value.",
     ),
     rule(
         "unknown-annotation",
@@ -76,5 +76,143 @@ pub const RULES: &[Explanation] = &[
         "An NGC key or a Hugging Face token is in Git in the clear.",
         "Anyone who can read the repository or its history can use it, and base64 hides nothing. Revoke the \
          token. Put the new one in a Secret that is encrypted with SOPS, or made outside Git.",
+    ),
+    rule(
+        "not-imported",
+        "`import` left out a resource that holds a token or password.",
+        "The file would carry it into Git, and changing the field would restart the model. The resource goes on \
+         running as it is. Move the value into a Secret, read it with `valueFrom`, and import again.",
+    ),
+    rule(
+        "member-differs",
+        "`import` found a pipeline member that does not run as its pipeline says.",
+        "Operators 3.1.0 to 3.1.2 lose edits to members, so the pipeline and its NIMService can drift apart. The \
+         file has what the pipeline says, and a sync applies that, which may restart the model.",
+    ),
+    rule(
+        "broken-manifest",
+        "kubectl would refuse a file, or silently lose part of it.",
+        "The file looks like a manifest, and skipping it would delete its objects, so it stops the commit. \
+         If it is no manifest, exclude it in `nimsync.yaml`.",
+    ),
+    rule(
+        "settings",
+        "`nimsync.yaml` has a mistake, or lies where it is not read.",
+        "The one that counts is at the source's path, or the nearest above it.",
+    ),
+    rule(
+        "bad-path",
+        "A path does not exist, or leads out of the repository.",
+        "Nothing outside the repository is ever read. Correct the path or link, or commit what it names.",
+    ),
+    rule(
+        "unreachable-input",
+        "Something that the commit needs could not be had.",
+        "That is a disk, a submodule, a remote base, a chart repository or the cluster. The commit itself \
+         may be fine.",
+    ),
+    rule(
+        "git-lfs",
+        "A file is a Git LFS pointer.",
+        "nimsync does not fetch LFS content, so commit the file itself or exclude it.",
+    ),
+    rule(
+        "limit",
+        "The source is past one of nimsync's limits.",
+        "A source may hold 32 MiB a file, and 512 MiB and 100,000 objects in all. A renderer may run for \
+         120 seconds.",
+    ),
+    rule(
+        "missing-program",
+        "`kustomize`, `helm` or `sops` is not on PATH.",
+        "Kustomizations, charts and encrypted files are handled by the real programs. Install the one that \
+         is named.",
+    ),
+    rule(
+        "render-failed",
+        "kustomize or helm refused its input.",
+        "The finding gives the program's own message. An input that would have to run a plugin is refused \
+         too.",
+    ),
+    rule(
+        "untrusted-source",
+        "A pull request names something that would have to be fetched.",
+        "A pull request is rendered without fetching anything. Commit remote bases and chart dependencies \
+         to have them reviewed.",
+    ),
+    rule(
+        "encrypted",
+        "A file is encrypted with SOPS, and could not be decrypted.",
+        "To apply it, nimsync needs its age key in `SOPS_AGE_KEY_FILE`; to check or review it, none. \
+         Ciphertext is never applied.",
+    ),
+    rule(
+        "helm-hook",
+        "A chart has a hook, and nimsync runs none.",
+        "Install and upgrade hooks are applied as ordinary objects; test, delete and rollback hooks are \
+         left out.",
+    ),
+    rule(
+        "unstable-render",
+        "The same commit does not always give the same objects.",
+        "A chart uses random values or the time, or an input is not pinned. Fix the value, or pin the \
+         input.",
+    ),
+    rule(
+        "duplicate-object",
+        "Two documents define the same object.",
+        "They have the same kind, namespace and name, so one would overwrite the other. Remove or rename \
+         one.",
+    ),
+    rule(
+        "invalid-secret",
+        "A Secret's `data` or `stringData` is malformed.",
+        "Each is a mapping of strings, and the values of `data` are base64. Plain text belongs in \
+         `stringData`.",
+    ),
+    rule(
+        "bad-dependency",
+        "`nimsync.dev/depends-on` does not name one object of the set.",
+        "Write each dependency as `Kind/name` or `Kind/namespace/name`.",
+    ),
+    rule(
+        "dependency-cycle",
+        "Objects wait for each other.",
+        "None of them could ever be applied. Remove one of the `nimsync.dev/depends-on` annotations.",
+    ),
+    rule(
+        "unknown-kind",
+        "The cluster does not serve this kind in this version.",
+        "Correct `kind` or `apiVersion`, install the operator that defines it, or add its CRD to the \
+         repository.",
+    ),
+    rule(
+        "namespace-not-allowed",
+        "An object lies outside the namespaces that the set may use.",
+        "The allowed namespaces are a flag of the agent, so that no commit can widen them.",
+    ),
+    rule(
+        "reserved-name",
+        "An object has the name of part of nimsync's own state.",
+        "A commit that could write the set's record could approve itself or forge a report. Rename the \
+         object.",
+    ),
+    rule(
+        "managed-elsewhere",
+        "Another tool or set manages the object.",
+        "Two managers would undo each other's work. Stop the other from syncing it, then pass `--adopt`, \
+         which takes the object over as it runs.",
+    ),
+    rule(
+        "refused",
+        "The API server refuses the change.",
+        "The finding gives the server's answer to a dry run. It may come from validation, an admission \
+         policy or a quota.",
+    ),
+    rule(
+        "not-tried",
+        "A change could not be tried on the server.",
+        "A dry run needs the right to write, and the kind's new CRD in place. The change was compared \
+         locally instead.",
     ),
 ];

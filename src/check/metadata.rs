@@ -1,7 +1,5 @@
 //! What the API server asks of every object's `metadata`.
 
-use serde_json::Value;
-
 use super::schema::is_built_in;
 use super::{Finding, did_you_mean};
 use crate::manifest::{FieldPath, Json, Kind, Object};
@@ -33,15 +31,22 @@ pub fn check(object: &Object) -> Vec<Finding> {
         )));
     }
     for field in ["labels", "annotations"] {
-        for (path, problem, fix) in faults(&metadata[field], &path.key(field), field == "labels") {
-            findings.push(
-                Finding::error("invalid-metadata", format!("`{path}` {problem}")).on(object, path).fix(fix),
-            );
+        for (key, value) in metadata[field].entries() {
+            if let Some(problem) = fault(key, value.text(), field == "labels") {
+                let path = path.key(field).key(key);
+                findings.push(
+                    Finding::error("invalid-metadata", format!("`{path}` {problem}"))
+                        .on(object, path)
+                        .fix(WORD_FORM),
+                );
+            }
         }
     }
     findings
 }
 
+const WORD_FORM: &str =
+    "use at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 const LABEL_FORM: &str = "use at most 63 lower-case letters, digits and `-`, with no `-` at either end";
 
 fn name(object: &Object) -> Option<Finding> {
@@ -59,32 +64,13 @@ fn name(object: &Object) -> Option<Finding> {
     Some(Finding::error("invalid-name", message).on(object, "metadata.name").fix(fix))
 }
 
-/// The faults of a map of labels or annotations: where, what, and the fix.
-pub fn faults(
-    map: &Value,
-    path: &FieldPath,
-    are_labels: bool,
-) -> Vec<(FieldPath, &'static str, &'static str)> {
-    const WORD: &str = "use at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
-    if !map.is_null() && !map.is_object() {
-        return vec![(path.clone(), "must be a mapping", "write each entry as `key: value`")];
+/// That values are strings is settled when the file is read.
+fn fault(key: &str, value: &str, is_label: bool) -> Option<&'static str> {
+    if !(is_key(key) || !is_label && is_key(&key.to_lowercase())) {
+        return Some("is not a valid key");
     }
-    let fault = |(key, value): (&String, &Value)| {
-        let (problem, fix) = match value {
-            _ if !is_key(&if are_labels { key.clone() } else { key.to_lowercase() }) => {
-                ("is not a valid key", WORD)
-            }
-            Value::String(text)
-                if are_labels && !text.is_empty() && !is_word(text) && !text.starts_with("ENC[") =>
-            {
-                ("is not a valid label value", WORD)
-            }
-            Value::String(_) | Value::Null => return None,
-            _ => ("must be a string", "put the value in quotes"),
-        };
-        Some((path.key(key), problem, fix))
-    };
-    map.entries().filter_map(fault).collect()
+    let is_valid = !is_label || value.is_empty() || is_word(value) || value.starts_with("ENC[");
+    (!is_valid).then_some("is not a valid label value")
 }
 
 /// Whether `text` is of letters and digits, with any of `inner` between them.

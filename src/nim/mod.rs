@@ -1,6 +1,7 @@
 //! All that nimsync knows of NVIDIA's NIM Operator.
 
 pub mod gpus;
+pub mod import;
 mod model;
 mod needs;
 mod rules;

@@ -4,11 +4,21 @@
 use serde_json::{Map, Value, json};
 
 use super::Model;
-use crate::manifest::{FieldPath, Json, Quantity};
+use crate::manifest::{FieldPath, Json, Quantity, Step};
+
+/// Fields whose mere presence says something.
+const MEANINGFUL_EMPTY: [&str; 4] = ["emptyDir", "ray", "labelSelector", "namespaceSelector"];
 
 /// Whether two specs, or two parts of specs, say the same.
 pub fn same(a: &Value, b: &Value) -> bool {
     a == b || meaning("", "", a) == meaning("", "", b)
+}
+
+/// Whether one field of two objects says the same.
+pub fn same_at(path: &FieldPath, a: &Value, b: &Value) -> bool {
+    let key = if let Some(Step::Key(key)) = path.0.last() { key.as_str() } else { "" };
+    let [a, b] = [a, b].map(|object| path.get(object).unwrap_or_default());
+    a == b || meaning("", key, a) == meaning("", key, b)
 }
 
 /// Whether going from one to the other replaces the model's pods.
@@ -48,7 +58,7 @@ fn meaning(parent: &str, key: &str, value: &Value) -> Value {
         Value::Object(fields) => {
             let fields = fields.iter().map(|(name, value)| (name.clone(), meaning(key, name, value)));
             let kept: Map<_, _> = fields.filter(|(_, value)| !value.is_null()).collect();
-            if kept.is_empty() && key != "emptyDir" { Value::Null } else { kept.into() }
+            if kept.is_empty() && !MEANINGFUL_EMPTY.contains(&key) { Value::Null } else { kept.into() }
         }
         Value::Array(items) if items.is_empty() => Value::Null,
         Value::Array(items) => items.iter().map(|item| meaning(parent, key, item)).collect(),

@@ -21,55 +21,6 @@ pub const ENCRYPTED: &str = "encrypted";
 pub const HOOK: &str = "helm-hook";
 pub const UNSTABLE: &str = "unstable-render";
 
-/// Each rule's name and explanation.
-pub const RULES: [(&str, &str); 12] = [
-    (
-        BROKEN,
-        "A file looks like a manifest, but kubectl would refuse it or silently lose part of it. Skipping it would delete its objects, so it stops the commit.",
-    ),
-    (
-        CONFIG,
-        "nimsync.yaml has a mistake, or lies where it is not read. The one that counts is at the source's path or the nearest above it.",
-    ),
-    (
-        PATH,
-        "A path does not exist, or leads out of the repository. Nothing outside the repository is ever read.",
-    ),
-    (
-        UNREACHABLE,
-        "Something that the commit needs could not be had: a disk, a submodule, a remote base, a chart repository or the cluster. The commit itself may be fine.",
-    ),
-    (
-        LFS,
-        "The file is a Git LFS pointer. nimsync does not fetch LFS content, so commit the file itself or exclude it.",
-    ),
-    (
-        LIMIT,
-        "A source may hold 32 MiB a file, and 512 MiB and 100,000 objects in all. A renderer may run for 120 seconds.",
-    ),
-    (
-        MISSING_PROGRAM,
-        "Kustomizations, charts and encrypted files are handled by the real kustomize, helm and sops, which must be on PATH.",
-    ),
-    (FAILED, "kustomize or helm refused its input, or would have had to run a plugin."),
-    (
-        UNTRUSTED,
-        "A pull request is rendered without fetching anything that it names. Commit remote bases and chart dependencies to have them reviewed.",
-    ),
-    (
-        ENCRYPTED,
-        "A file is encrypted with SOPS. To apply it, nimsync needs its age key in SOPS_AGE_KEY_FILE; to check or review it, none. Ciphertext is never applied.",
-    ),
-    (
-        HOOK,
-        "nimsync runs no Helm hooks. Install and upgrade hooks are applied as ordinary objects; test, delete and rollback hooks are left out.",
-    ),
-    (
-        UNSTABLE,
-        "The same commit does not always give the same objects: a chart uses random values or the time, or an input is not pinned.",
-    ),
-];
-
 pub fn may_pass(finding: &Finding) -> bool {
     finding.severity == crate::check::Severity::Error
         && [UNREACHABLE, MISSING_PROGRAM, ENCRYPTED].contains(&finding.rule.as_str())

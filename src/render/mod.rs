@@ -24,7 +24,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde_json::Value;
 
-pub use fault::RULES;
 use program::Programs;
 use survey::{Job, Part};
 

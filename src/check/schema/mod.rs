@@ -5,6 +5,8 @@
 
 mod cel;
 mod scalar;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::collections::{BTreeMap, HashMap};

@@ -27,7 +27,7 @@ pub fn mistyped(schema: &Value, value: &Value) -> Option<(String, &'static str)>
     let found = match value {
         Value::Null => "empty",
         Value::Bool(_) => "a boolean",
-        Value::Number(_) if whole => "a number",
+        Value::Number(_) if whole || schema["type"] == "string" => "a number",
         Value::Number(_) => "a fraction",
         Value::String(_) => "a string",
         Value::Array(_) => "a list",

@@ -5,7 +5,7 @@
 
 mod error;
 mod object;
-mod scalar;
+pub(crate) mod scalar;
 mod split;
 pub(crate) mod syntax;
 #[cfg(test)]

@@ -5,6 +5,8 @@ mod fit;
 mod nodes;
 mod quota;
 mod schedule;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -2,6 +2,7 @@ use serde_json::Value;
 
 use super::{Check, Explanation, Rule, Subject};
 use crate::check::Finding;
+use crate::manifest::yaml::scalar::Scalar;
 use crate::manifest::{FieldPath, Json};
 use crate::nim::{Model, Operator};
 
@@ -64,13 +65,9 @@ fn check(subject: &Subject, model: &Model) -> Vec<Finding> {
 
 /// What YAML makes of the text without quotes, if that is a boolean or a number.
 fn reads_as(text: &str) -> Option<&'static str> {
-    const BOOLEANS: &str =
-        "y Y yes Yes YES n N no No NO true True TRUE false False FALSE on On ON off Off OFF";
-    let is_number = text.starts_with(|c: char| c.is_ascii_digit())
-        && text.replace('_', "").parse::<f64>().is_ok_and(f64::is_finite);
-    if is_number {
-        Some("a number")
-    } else {
-        BOOLEANS.split(' ').any(|word| word == text).then_some("a boolean")
+    match Scalar::plain(text) {
+        Scalar::Bool(_) => Some("a boolean"),
+        Scalar::Integer(_) | Scalar::Huge | Scalar::Float(_) => Some("a number"),
+        Scalar::Null | Scalar::Text(_) => None,
     }
 }

@@ -2,7 +2,7 @@ use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
 use crate::manifest::FieldPath;
 use crate::nim::CACHE;
-use crate::nim::spec::same;
+use crate::nim::spec::same_at;
 
 pub const RULE: Rule = Rule {
     about: Explanation {
@@ -43,9 +43,7 @@ fn check(set: &Set) -> Vec<Finding> {
         let earlier = set
             .previous(&cache.id)
             .filter(|earlier| set.context.live.is_none() || earlier["status"]["state"] == "Ready")?;
-        let path = paths.iter().find(|path| {
-            !same(path.get(earlier).unwrap_or_default(), path.get(&cache.json).unwrap_or_default())
-        })?;
+        let path = paths.iter().find(|path| !same_at(path, earlier, &cache.json))?;
         let finding = RULE.warning(
             cache,
             path.clone(),
