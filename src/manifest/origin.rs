@@ -82,9 +82,9 @@ impl Origin {
     pub fn locate_in(&self, object: &Value, field: &FieldPath) -> Place {
         let own = Place { file: self.file.clone(), bytes: self.document.clone() };
         let found = self.patches.iter().rev().chain([&own]).filter_map(|layer| {
-            let hit = syntax::revisit(&layer.file.text, layer.bytes.clone(), |root| {
-                search(root, object, &field.0)
-            })??;
+            let masked = (self.via == Via::Chart).then(|| without_actions(&layer.file.text));
+            let text = masked.as_deref().unwrap_or(&layer.file.text);
+            let hit = syntax::revisit(text, layer.bytes.clone(), |root| search(root, object, &field.0))??;
             Some((hit.depth, Place { file: layer.file.clone(), bytes: layer.file.first_line_of(hit.bytes) }))
         });
         // The last patch wins among those that have the field; the object itself wins among those that lack it.
@@ -110,6 +110,20 @@ impl Place {
             .get_or_init(|| self.file.text.match_indices('\n').map(|(at, _)| at).collect());
         1 + ends.partition_point(|&end| end < self.bytes.start)
     }
+}
+
+/// Makes a Helm template parse as YAML, with every byte where it was.
+fn without_actions(template: &str) -> String {
+    let mask = |line: &str| match line.find("{{") {
+        None => line.to_owned(),
+        Some(start) if line[..start].trim().is_empty() => " ".repeat(line.len()),
+        Some(start) => {
+            let end = line.rfind("}}").map_or(line.len(), |end| end + 2).max(start);
+            let filler = if line[start..].starts_with("{{-") { " " } else { "x" };
+            [&line[..start], &filler.repeat(end - start), &line[end..]].concat()
+        }
+    };
+    Vec::from_iter(template.split('\n').map(mask)).join("\n")
 }
 
 /// Where the first `depth` steps of a field are written.

@@ -36,7 +36,7 @@ pub trait Build {
 pub fn render(build: &impl Build, context: &Context, output: &mut Output) -> Result<()> {
     let located = |finding: Box<Finding>| match finding.file {
         Some(_) => finding,
-        None => fault::at(*finding, build.place()).into(),
+        None => finding.at(build.place()).into(),
     };
     let mut secrets = Secrets::default();
     let scratch = build.stage().set_up(context, &mut secrets, output).map_err(located)?;

@@ -1,9 +1,9 @@
-//! The findings that rendering gives.
+//! The findings that rendering gives. `check::catalogue` explains their rules.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::check::Finding;
+use crate::check::{Finding, Severity};
 use crate::manifest::{File, Place, TreeError, TreeFault, yaml};
 
 pub type Result<T> = std::result::Result<T, Box<Finding>>;
@@ -22,22 +22,12 @@ pub const HOOK: &str = "helm-hook";
 pub const UNSTABLE: &str = "unstable-render";
 
 pub fn may_pass(finding: &Finding) -> bool {
-    finding.severity == crate::check::Severity::Error
+    finding.severity == Severity::Error
         && [UNREACHABLE, MISSING_PROGRAM, ENCRYPTED].contains(&finding.rule.as_str())
 }
 
-/// Points at a place, but keeps its text from being shown if the file may hold a Secret.
-pub fn at(finding: Finding, place: Place) -> Finding {
-    let text = &place.file.text;
-    let is_secret = |line: &str| line.contains("kind") && line.contains("Secret");
-    let private =
-        text.contains("secretGenerator") || text.contains("stringData") || text.lines().any(is_secret);
-    let finding = finding.at(place);
-    if private { Finding { place: None, ..finding } } else { finding }
-}
-
 pub fn error(rule: &str, place: Place, message: impl Into<String>, fix: impl Into<String>) -> Box<Finding> {
-    Box::new(at(Finding::error(rule, message).fix(fix), place))
+    Box::new(Finding::error(rule, message).fix(fix).at(place))
 }
 
 /// Points at a file or folder whose text is not at hand.

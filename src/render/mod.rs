@@ -15,6 +15,8 @@ mod recognize;
 mod sops;
 mod stage;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod unstable;
 
 use std::collections::HashMap;

@@ -10,7 +10,7 @@ use super::program::{self, SOPS, Scratch};
 use super::{Context, Output};
 use crate::check::Finding;
 use crate::manifest::yaml::{self, Document};
-use crate::manifest::{Json, Object, redact};
+use crate::manifest::{FieldPath, Json, Object, redact};
 
 const CIPHERTEXT: &str = "ENC[AES256_GCM,data:";
 
@@ -107,7 +107,7 @@ impl Secrets {
                 let finding = finding
                     .about(&object.id)
                     .fix("encrypt the whole file with sops, and keep its `sops` section");
-                output.findings.push(fault::at(finding, object.origin.place()));
+                output.findings.push(finding.at(object.origin.place()));
             }
         }
         Ok(objects)
@@ -200,7 +200,7 @@ fn hidden_in_document(sealed: &Value, open: &Value, values: &mut Vec<String>) {
     let mut open = open.clone();
     if open.get("apiVersion").is_some() {
         for field in ["apiVersion", "kind", "type", "metadata.name", "metadata.namespace"] {
-            crate::manifest::FieldPath::from(field).remove(&mut open);
+            FieldPath::from(field).remove(&mut open);
         }
     }
     hidden(sealed, &open, values);

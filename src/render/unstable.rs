@@ -40,7 +40,7 @@ pub fn compare(first: &[Document], second: &[Document], output: &mut Output) {
         );
         let finding = Finding::warning(fault::UNSTABLE, message)
             .fix("give the chart a fixed value, encrypted with SOPS if it is secret");
-        output.findings.push(fault::at(finding.about(&id), origin.locate(field)));
+        output.findings.push(finding.about(&id).at(origin.locate(field)));
 
         let stored = Vec::from_iter(fields.iter().filter_map(as_stored));
         let fields = fields.into_iter().chain(stored).map(Into::into).collect();

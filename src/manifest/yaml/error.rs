@@ -65,6 +65,13 @@ impl Fault {
             }
             start += line.len();
         }
+        // The parser blames the value above the line with the tab.
+        let next_line = |(end, _): (usize, &str)| {
+            Some(at + end + 1).filter(|&next| text[next..].trim_start_matches(' ').starts_with('\t'))
+        };
+        let tabbed = (*kind == ErrorKind::TabInPlainScalar)
+            .then(|| text[at..].match_indices('\n').find_map(next_line));
+        let at = tabbed.flatten().unwrap_or(at);
         let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
         let line = text[line_start..].lines().next().unwrap_or_default();
         let (cause, fix) = match kind {

@@ -22,7 +22,7 @@ pub fn sort_out_hooks(documents: &mut Vec<Document>, findings: &mut Vec<Finding>
         let id = Id::of(json);
         let finding =
             Finding::warning(fault::HOOK, format!("{id} is a Helm {} hook; it {fate}", events.join(", ")));
-        findings.push(fault::at(finding.about(&id).fix(fix), origin.place()));
+        findings.push(finding.about(&id).fix(fix).at(origin.place()));
         keep
     });
 }

@@ -10,11 +10,11 @@ use super::references::{self, OF_KUSTOMIZATION, OF_PLUGIN, Role};
 use super::{FILES, Kustomization, charts};
 use crate::check::Finding;
 use crate::manifest::yaml::{self, Document};
-use crate::manifest::{File, Json, Place, tree};
+use crate::manifest::{FieldPath, File, Json, Place, redact, tree};
 use crate::render::fault::{self, Result};
-use crate::render::files;
 use crate::render::stage::Handling;
 use crate::render::survey::Surveyor;
+use crate::render::{files, sops};
 
 /// kustomize loads no file from outside a kustomization's folder, and that guard stays on. A file
 /// from elsewhere in the repository, which Flux allows, is copied in under this name.
@@ -46,12 +46,7 @@ pub struct Reference<'a> {
 
 impl Reference<'_> {
     pub fn refuse(&self, rule: &str, problem: &str, fix: &str) -> Box<Finding> {
-        fault::error(
-            rule,
-            (self.place)(),
-            format!("{} {problem}", crate::manifest::redact::line(self.text)),
-            fix,
-        )
+        fault::error(rule, (self.place)(), format!("{} {problem}", redact::line(self.text)), fix)
     }
 
     pub fn path(&self) -> Result<String> {
@@ -107,12 +102,12 @@ impl Gatherer<'_, '_> {
         settings: &Value,
         fields: &[(&str, Role)],
         folder: &str,
-        locate: &dyn Fn(&crate::manifest::FieldPath) -> Place,
+        locate: &dyn Fn(&FieldPath) -> Place,
     ) -> Value {
         let mut rewritten = settings.clone();
         for (keys, role) in fields {
             for (field, value) in references::select(settings, keys) {
-                let Some(text) = crate::render::sops::spelling(value).filter(|text| !text.is_empty()) else {
+                let Some(text) = sops::spelling(value).filter(|text| !text.is_empty()) else {
                     continue;
                 };
                 let followed =
@@ -130,12 +125,7 @@ impl Gatherer<'_, '_> {
     fn follow(&mut self, reference: &Reference, role: Role) -> Result<String> {
         let text = reference.text;
         match role {
-            Role::Patch
-                if references::is_inline(text)
-                    && !references::is_url(text.lines().next().unwrap_or_default()) =>
-            {
-                Ok(text.into())
-            }
+            Role::Patch if references::is_inline(text) && !references::is_url(text) => Ok(text.into()),
             Role::Plugin if references::is_inline(text) => {
                 let documents = yaml::documents(&Arc::new(File::new("", text)));
                 let documents =

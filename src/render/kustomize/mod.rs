@@ -66,7 +66,13 @@ impl Kustomization {
         }
         for layer in self.layers.values() {
             layer.json["secretGenerator"].items().iter().for_each(|generator| add(&generator["literals"]));
-            layer.json["patches"].items().iter().for_each(|patch| add(&patch["patch"]));
+            sops::each_leaf(&layer.json, &mut |inline| {
+                let text =
+                    Some(inline.text()).filter(|text| references::is_inline(text) && text.contains("Secret"));
+                text.into_iter()
+                    .flat_map(|text| text.split([' ', '\n', ',', '}', ']', '"', '\'']))
+                    .for_each(|word| add(&word.into()));
+            });
         }
         let parts =
             Vec::from_iter(values.iter().flat_map(|value| value.split(['\n', '='])).map(str::to_owned));
@@ -112,14 +118,18 @@ impl Build for Kustomization {
             return broken;
         }
         // The message names each base on the way to the fault. Only the last matters.
-        let innermost = message
-            .rsplit_once("recursed accumulation of path '")
-            .and_then(|(_, rest)| rest.split_once("': "));
+        let mentions = ["recursed accumulation of path '", "couldn't make target for path '"];
+        let rests = mentions.iter().filter_map(|mention| Some(message.rsplit_once(mention)?.1));
+        let innermost = rests.min_by_key(|rest| rest.len()).and_then(|rest| rest.split_once("': "));
         let layer =
             innermost.and_then(|(folder, cause)| Some((self.layers.get(folder)?.origin.place(), cause)));
         let (place, cause) = layer.unwrap_or((self.place(), message));
-        // A patch that cannot be parsed is quoted whole.
-        let cause = cause.split_inclusive("patch from").next().unwrap_or_default();
+        // What follows these is the content of a patch or of an env file.
+        let cause = match (cause.split_once("patch from"), cause.split_once("]: line ")) {
+            (Some((before, _)), _) => format!("{before}patch"),
+            (_, Some((before, _))) => format!("{before}]: a line is not KEY=value in UTF-8"),
+            _ => cause.to_owned(),
+        };
         let cause = build::tidy(&cause.replace(gather::ELSEWHERE, ""), &self.secret_values(context));
         let is_fetch = self.stage.fetches
             && ["git ", "http", "helm pull", "timeout"].iter().any(|sign| cause.contains(sign));

@@ -83,9 +83,8 @@ pub fn is_inline(text: &str) -> bool {
 }
 
 pub fn is_url(text: &str) -> bool {
-    text.contains("://")
-        || text.to_lowercase().starts_with("http:")
-        || text.to_lowercase().starts_with("https:")
+    let has_scheme = text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains([' ', '\n', '{']));
+    has_scheme || ["http:", "https:"].iter().any(|scheme| text.to_lowercase().starts_with(scheme))
 }
 
 /// Whether kustomize would clone this, unless it is a file.
