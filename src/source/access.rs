@@ -19,6 +19,8 @@ use crate::secret;
 /// For a whole transfer. `init` sets the limit on each silence within it.
 pub const DEADLINE: Duration = Duration::from_secs(600);
 const HELPER_DEADLINE: Duration = Duration::from_secs(30);
+const REFUSED: &str =
+    "it refuses the credentials; check that the token is current and may read the repository";
 
 /// One visit to a server.
 pub struct Access<'a> {
@@ -110,9 +112,7 @@ impl<'a> Access<'a> {
             Some(_) if self.sent.borrow().is_empty() => {
                 "it wants credentials, or has no such repository; set NIMSYNC_GIT_TOKEN or a Git credential helper"
             }
-            Some(_) => {
-                "it refuses the credentials; check that the token is current and may read the repository"
-            }
+            Some(_) => REFUSED,
         }))
     }
 
@@ -146,7 +146,11 @@ impl<'a> Access<'a> {
             (_, ErrorClass::Http) if error.message().contains("404") => "; check the repository's name",
             _ => "",
         };
-        let cause = scrub(error.message(), &self.sent.borrow());
+        let sent = self.sent.borrow();
+        // Gitea refuses without a new challenge, which libgit2 takes for an unknown kind of authentication.
+        let refused =
+            error.code() == ErrorCode::Auth && error.class() == ErrorClass::Http && !sent.is_empty();
+        let cause = if refused { REFUSED.to_owned() } else { scrub(error.message(), &sent) };
         Error::Unreachable(format!("cannot fetch {}: {cause}{advice}", self.server))
     }
 }

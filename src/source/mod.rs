@@ -17,6 +17,8 @@ mod setup;
 mod signature;
 mod store;
 mod submodules;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use git2::{Oid, Repository, RepositoryOpenFlags};
@@ -26,6 +28,8 @@ pub struct Pinned {
     pub store: Arc<Store>,
     pub commit: Oid,
     repo: Mutex<Repository>,
+    /// What a fresh clone lacks too, another will not bring.
+    recloned: AtomicBool,
 }
 
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -73,7 +77,7 @@ impl Store {
             let missing = |_| Error::Unusable(format!("{} has no commit `{revision}`{advice}", self.address));
             (commit, branch) = (found.map_err(missing)?.id(), None);
         }
-        Ok((Pinned { store: self.clone(), commit, repo: Mutex::new(repo) }, branch))
+        Ok((Pinned { store: self.clone(), commit, repo: repo.into(), recloned: false.into() }, branch))
     }
 }
 
@@ -89,8 +93,9 @@ impl Pinned {
                 *repo = reopened;
                 return Ok(value);
             }
-            let cache = self.store.cache.as_ref().ok_or(error)?;
+            let cache = self.store.cache.as_ref().filter(|_| !self.recloned.load(Relaxed)).ok_or(error)?;
             *repo = cache.replace(&self.commit.to_string(), self.commit.object_format())?.repo;
+            self.recloned.store(true, Relaxed);
             Ok(read(&repo)?)
         })
     }
