@@ -9,7 +9,7 @@ const PREFIX: &str = "nimsync.dev/";
 const ALLOW: &str = "nimsync.dev/allow";
 
 /// Each with the values that it takes; none for free text.
-const KNOWN: [(&str, &[&str]); 9] = [
+const KNOWN: [(&str, &[&str]); 10] = [
     ("nimsync.dev/adapt", &["never"]),
     (ALLOW, &[]),
     ("nimsync.dev/depends-on", &[]),
@@ -17,6 +17,7 @@ const KNOWN: [(&str, &[&str]); 9] = [
     ("nimsync.dev/outline", &[]),
     ("nimsync.dev/prune", &["always", "never"]),
     ("nimsync.dev/replace", &["allow"]),
+    ("nimsync.dev/retired", &[]),
     ("nimsync.dev/stop", &["remove"]),
     ("nimsync.dev/suspend", &[]),
 ];

@@ -41,13 +41,6 @@ pub const RULES: &[Explanation] = &[
          message. A rule that needs functions which only the API server has is left to the server.",
     ),
     rule(
-        "immutable-field",
-        "An edit changes a field that cannot change.",
-        "Among NVIDIA's kinds these are a cache's `modelPuller`, a service's `draResources` and all of a \
-         NIMBuild's spec. Add an object under a new name, and remove the old one when the new is ready. For \
-         an object that holds no data, `nimsync.dev/replace: allow` has nimsync recreate it.",
-    ),
-    rule(
         "schemas-not-checked",
         "No CRD was at hand for a custom kind.",
         "Misspelt fields and wrong types in those objects will show only when they are applied. Check with \
@@ -214,5 +207,66 @@ pub const RULES: &[Explanation] = &[
         "A change could not be tried on the server.",
         "A dry run needs the right to write, and the kind's new CRD in place. The change was compared \
          locally instead.",
+    ),
+    rule(
+        "missing-path",
+        "The commit lacks the path that the set follows.",
+        "Taking that for an empty folder would delete the whole set, so the commit is not applied. Correct \
+         `--path`, or put the folder back.",
+    ),
+    rule(
+        "untrusted-commit",
+        "The commit is not signed by a trusted key.",
+        "With `--allowed-signers` or `--gpg-keys`, only a commit that one of those keys signed is applied. \
+         Commit with `git commit -S`.",
+    ),
+    rule(
+        "held-at-zero",
+        "nimsync holds a model at zero, since the operator cannot.",
+        "The operator refuses or ignores `replicas: 0`. nimsync leaves the resource a count that it \
+         accepts, scales the workload to zero itself, and wakes it when Git has replicas again. The weights \
+         stay.",
+    ),
+    rule(
+        "log-noise-at-zero",
+        "The operator logs an error while a model is stopped.",
+        "Releases 2.0.0 to 3.0.1 query a stopped model every five seconds and log the failure. That does no \
+         harm. `nimsync.dev/stop: remove` avoids it.",
+    ),
+    rule(
+        "stopped-by-removal",
+        "A stopped model's NIMService is taken away.",
+        "That is what `nimsync.dev/stop: remove` asks for. Its volume stays, so a restart downloads \
+         nothing.",
+    ),
+    rule(
+        "autoscaling-paused",
+        "Autoscaling is turned off while a model is stopped.",
+        "The operator refuses `replicas: 0` together with `scale.enabled`. Autoscaling returns when \
+         `replicas: 0` leaves Git.",
+    ),
+    rule(
+        "kserve-zero",
+        "KServe may keep a stopped model's pods running.",
+        "The operator does not reliably pass zero on to KServe, so nimsync counts the pods. \
+         `nimsync.dev/stop: remove` frees the GPUs for certain.",
+    ),
+    rule(
+        "proxy-as-variables",
+        "A `proxy` without a certificate is applied as environment variables.",
+        "Some releases make no pod for a `proxy` without `certConfigMap`, so nimsync sets the variables \
+         that it stands for. After an operator upgrade they stay until a commit replaces the pods anyway.",
+    ),
+    rule(
+        "member-patched",
+        "nimsync edits a pipeline member's NIMService itself.",
+        "Releases 3.1.0 to 3.1.2 lose edits to a member that exists already, so nimsync makes the same edit \
+         to its NIMService.",
+    ),
+    rule(
+        "member-retired",
+        "A member that left Git stays in its pipeline, disabled.",
+        "This operator would leave a member running that is simply dropped from the list, and deletes it \
+         only if it is listed as disabled.",
     ),
 ];

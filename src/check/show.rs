@@ -39,23 +39,12 @@ fn source_line(place: &Place) -> Option<(&str, std::ops::Range<usize>)> {
     let start = text.get(..place.bytes.start)?.rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next()?.trim_end();
     let is_plain = line.len() <= LONGEST_LINE && redact::line(line) == line.replace('\t', " ");
-    if line.is_empty() || !is_plain || holds_secrets(text) {
+    if line.is_empty() || !is_plain || place.file.may_hold_secrets() {
         return None;
     }
     let from = (place.bytes.start - start).min(line.len());
     let to = if place.bytes.is_empty() { line.len() } else { (place.bytes.end - start).min(line.len()) };
     line.get(from..to).map(|_| (line, from..to))
-}
-
-/// Goes by the text, since the file may not parse. `authSecret` and `secretName` only name a Secret.
-fn holds_secrets(text: &str) -> bool {
-    let stands_alone = |(at, word): (usize, &str)| {
-        !text[..at].ends_with(char::is_alphanumeric)
-            && !text[at + word.len()..].starts_with(char::is_lowercase)
-    };
-    text.match_indices("Secret").any(stands_alone)
-        || ["stringData", "secretGenerator"].iter().any(|word| text.contains(word))
-        || redact::tokens(text) != text
 }
 
 #[cfg(test)]

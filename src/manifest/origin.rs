@@ -14,11 +14,26 @@ pub struct File {
     pub path: String,
     pub text: String,
     line_ends: OnceLock<Vec<usize>>,
+    holds_secrets: OnceLock<bool>,
 }
 
 impl File {
     pub fn new(path: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: text.into(), line_ends: OnceLock::new() }
+        Self { path: path.into(), text: text.into(), ..Self::default() }
+    }
+
+    /// Goes by the text, since the file may not parse. `authSecret` and `secretName` only name a Secret.
+    pub fn may_hold_secrets(&self) -> bool {
+        let text = self.text.as_str();
+        let stands_alone = |(at, word): (usize, &str)| {
+            !text[..at].ends_with(char::is_alphanumeric)
+                && !text[at + word.len()..].starts_with(char::is_lowercase)
+        };
+        *self.holds_secrets.get_or_init(|| {
+            text.match_indices("Secret").any(stands_alone)
+                || ["stringData", "secretGenerator"].iter().any(|word| text.contains(word))
+                || super::redact::tokens(text) != text
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{GROUP, HELD, models, spec};
+use super::{GROUP, models, spec};
 use crate::check::{Finding, Schemas};
 use crate::manifest::{Id, Json, Kind, Live, redact, yaml};
 
@@ -15,7 +15,7 @@ pub struct Import {
 }
 
 /// Labels and annotations, by prefix, that say who manages an object and not what it is.
-const TRACKING: [&str; 10] = [
+const TRACKING: [&str; 12] = [
     "app.kubernetes.io/managed-by",
     "applyset.kubernetes.io/",
     "argocd.argoproj.io/instance",
@@ -24,13 +24,15 @@ const TRACKING: [&str; 10] = [
     "kubectl.kubernetes.io/last-applied-configuration",
     "kustomize.toolkit.fluxcd.io/name",
     "meta.helm.sh/",
+    super::HELD,
+    "nimsync.dev/retired",
     "nvidia.com/last-applied-hash",
     "nvidia.com/parent-spec-hash",
 ];
 
 /// The structs that the operator's first update writes out empty. Elsewhere `{}` means something.
 const PADDING: &str = "configStore exporterConfig expose hpa ingress livenessProbe metrics model nimCache \
-    parallelism pvc readinessProbe resources router scale service serviceMonitor spec startupProbe storage";
+    nodeSelector parallelism pvc readinessProbe resources router scale service serviceMonitor spec startupProbe storage";
 
 /// Kept at their defaults. Not every release has one for `replicas`, and the operator crashes without a port.
 const ALWAYS_WRITTEN: [&str; 2] = ["replicas", "port"];
@@ -71,7 +73,7 @@ fn resource(live: &Value, schemas: &Schemas) -> Value {
     let mut object = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "spec": live["spec"]});
     object["metadata"] = json!({"name": live.name(), "namespace": live.namespace()});
     for field in ["labels", "annotations"] {
-        let is_kept = |key: &str| key != HELD && !TRACKING.iter().any(|prefix| key.starts_with(prefix));
+        let is_kept = |key: &str| !TRACKING.iter().any(|prefix| key.starts_with(prefix));
         let kept = live["metadata"][field].entries().filter(|(key, _)| is_kept(key));
         let kept: Map<_, _> = kept.map(|(key, value)| (key.clone(), value.clone())).collect();
         if !kept.is_empty() {
@@ -82,6 +84,10 @@ fn resource(live: &Value, schemas: &Schemas) -> Value {
         let Some(Value::Object(spec)) = model.path.get_mut(&mut object) else { continue };
         if model.is_held() {
             spec.insert("replicas".into(), 0.into());
+            // nimsync keeps a held model's pods off the nodes with a selector of its own.
+            if let Some(Value::Object(selector)) = spec.get_mut("nodeSelector") {
+                selector.retain(|key, _| !key.starts_with("nimsync.dev/"));
+            }
         } else if model.is_autoscaled() && model.spec["replicas"] == 1 {
             // An old CRD's default, which newer ones refuse here.
             spec.remove("replicas");

@@ -56,6 +56,9 @@ impl Schemas {
     pub const RULES: [&str; 5] =
         ["schema-violation", "unknown-field", "unknown-version", "crd-rule", "immutable-field"];
 
+    pub const IMMUTABLE_FIX: &str =
+        "undo the edit, or give the object a new name and keep the old one until the new is ready";
+
     /// Replaces any earlier CRD of the same kind. Objects other than CRDs are passed over.
     pub fn add(&mut self, crd: impl Into<Arc<Value>>) {
         let crd = crd.into();

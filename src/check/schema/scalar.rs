@@ -85,6 +85,7 @@ pub fn broken(
             let (size, unit) = size()?;
             (size as u64 > limit.as_u64()?).then(|| format!("must have {limit} or fewer {unit}"))
         }
+        // Some servers let this through, and then the controller cannot read the object.
         "format" if limit == "int32" => {
             i32::try_from(value.as_i64()?).err().map(|_| "does not fit in 32 bits".to_owned())
         }

@@ -130,9 +130,11 @@ impl<'a> Walk<'a> {
             return;
         }
         for problem in cel::broken(self.schemas, schema, new, Some(old)) {
-            let fix =
-                "undo the edit, or give the object a new name and keep the old one until the new is ready";
-            self.report("immutable-field", &format!("cannot change this way: {problem}"), fix);
+            self.report(
+                "immutable-field",
+                &format!("cannot change this way: {problem}"),
+                Schemas::IMMUTABLE_FIX,
+            );
         }
         for (key, value) in new.entries() {
             self.path.push(Turn::Key(key));

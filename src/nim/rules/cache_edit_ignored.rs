@@ -1,7 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
 use crate::manifest::FieldPath;
-use crate::nim::CACHE;
 use crate::nim::spec::same_at;
 
 pub const RULE: Rule = Rule {
@@ -18,10 +17,9 @@ pub const RULE: Rule = Rule {
 };
 
 /// The fields that say what is downloaded, and to where.
-const CONTENTS: [&str; 12] = [
+const CONTENTS: [&str; 11] = [
     "source.ngc.model",
     "source.ngc.modelEndpoint",
-    "source.ngc.modelPuller",
     "source.hf.modelName",
     "source.hf.datasetName",
     "source.hf.revision",
@@ -34,11 +32,7 @@ const CONTENTS: [&str; 12] = [
 ];
 
 fn check(set: &Set) -> Vec<Finding> {
-    // The CRD itself refuses a new `modelPuller`.
-    let fields = CONTENTS
-        .into_iter()
-        .filter(|field| !field.ends_with("modelPuller") || !set.context.schemas.knows(&CACHE));
-    let paths: Vec<_> = fields.map(|field| FieldPath::from("spec").join(field)).collect();
+    let paths = CONTENTS.map(|field| FieldPath::from("spec").join(field));
     let edited = set.caches().filter_map(|cache| {
         let earlier = set
             .previous(&cache.id)

@@ -24,6 +24,7 @@ mod deprecated_cert_config;
 mod dra_unsupported;
 mod duplicate_model;
 mod ignored_field;
+mod immutable_field;
 mod incomplete_volume;
 mod invalid_gpu_request;
 mod invalid_model_name;
@@ -55,6 +56,7 @@ const RULES: &[Rule] = &[
     dra_unsupported::RULE,
     duplicate_model::RULE,
     ignored_field::RULE,
+    immutable_field::RULE,
     incomplete_volume::RULE,
     invalid_gpu_request::RULE,
     invalid_model_name::RULE,

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{Check, RULES, Set, Subject, explanations};
 use crate::check::{Finding, Schemas, annotations, metadata, token};
-use crate::manifest::{Id, Json, Live, Object, redact};
-use crate::nim::{CACHE, GROUP, Operator};
+use crate::manifest::{Id, Live, Object, redact};
+use crate::nim::{GROUP, Operator};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -67,7 +67,7 @@ pub fn check_object(object: &Object, operator: Option<Operator>, schemas: &Schem
 /// The findings that depend on other objects, on earlier ones, or on the cluster.
 pub fn check_set(context: &Context) -> Vec<Finding> {
     let set = Set::new(context);
-    let mut findings = immutable_fields(context);
+    let mut findings = Vec::new();
     for rule in RULES {
         if let Check::Set(check) = rule.check {
             findings.extend(check(&set));
@@ -96,18 +96,6 @@ fn finish(object: &Object, finding: Finding) -> Option<Finding> {
     let hide = |text: &str| redact::values(text, &object.decrypted);
     let place = finding.place.filter(|_| object.decrypted.is_empty());
     Some(Finding { message: hide(&finding.message), fix: finding.fix.as_deref().map(hide), place, ..finding })
-}
-
-fn immutable_fields(context: &Context) -> Vec<Finding> {
-    let is_replaceable = |object: &Object| {
-        object.json.annotation("nimsync.dev/replace") == Some("allow") && object.id.kind != CACHE
-    };
-    let custom = context.objects.iter().filter(|object| context.schemas.knows(&object.id.kind));
-    custom
-        .filter(|object| !is_replaceable(object))
-        .filter_map(|object| Some(context.schemas.check_change(object, (context.previous)(&object.id)?)))
-        .flatten()
-        .collect()
 }
 
 fn unchecked_kinds(context: &Context) -> Option<Finding> {
