@@ -4,7 +4,7 @@
 //! the way. Replacing and compacting take it alone. The kernel frees it when its holder dies.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use super::access::{Access, DEADLINE, variable};
 use super::address::Server;
 use super::refs::{self, Ref};
-use super::{Error, packs};
+use super::{Error, haves, packs, setup};
 
 #[derive(Clone)]
 pub struct Cache {
@@ -124,7 +124,7 @@ impl Cache {
         })?;
         if let Some(found) = chosen {
             repo.find_commit(found.commit).map_err(|e| Failure::Copy(repo.object_format(), e.into()))?;
-            remember(repo, &found.name, found.commit).map_err(|error| self.unwritable(error))?;
+            haves::add(repo, found.commit).map_err(|error| self.unwritable(error))?;
             return Ok((found.commit, found.branch()));
         }
         if matches!(name.len(), 40 | 64) && refs::is_id(name) && refs::by_id(repo, name).is_none() {
@@ -133,7 +133,7 @@ impl Cache {
         }
         let missing = || refs::missing(name, &self.server.to_string(), listed.iter().map(|r| r.0.as_str()));
         let commit = refs::by_id(repo, name).ok_or_else(missing)?;
-        remember(repo, name, commit).map_err(|error| self.unwritable(error))?;
+        haves::add(repo, commit).map_err(|error| self.unwritable(error))?;
         Ok((commit, None))
     }
 
@@ -143,6 +143,9 @@ impl Cache {
         repo: &Repository,
         want: impl FnOnce(&[(String, Ref)]) -> Result<Vec<String>, Error>,
     ) -> Result<Vec<(String, Ref)>, Failure> {
+        if self.server.url().scheme() != "git" {
+            setup::trust_system_authorities();
+        }
         let access = Access::new(&self.server, self.home.as_ref());
         let failed = |error: git2::Error| {
             use ErrorClass::{Config, Indexer, Invalid, Object, Odb, Reference, Tree, Zlib};
@@ -153,7 +156,8 @@ impl Cache {
                 _ => Failure::Other(access.explain(&error)),
             }
         };
-        let mut remote = repo.remote_anonymous(&self.server.to_string()).map_err(failed)?;
+        let fetcher = haves::fetcher(repo).map_err(|e| Failure::Copy(repo.object_format(), e.into()))?;
+        let mut remote = fetcher.remote_anonymous(&self.server.to_string()).map_err(failed)?;
         let connection =
             remote.connect_auth(Direction::Fetch, Some(access.callbacks()), Some(access.proxy()));
         let mut connection = connection.map_err(failed)?;
@@ -222,10 +226,11 @@ impl Cache {
 
 fn create(folder: &Path, format: ObjectFormat) -> Result<Repository, git2::Error> {
     let mut options = RepositoryInitOptions::new();
-    let repo =
-        Repository::init_opts(folder, options.bare(true).external_template(false).object_format(format))?;
+    options.bare(true).external_template(false).object_format(format);
+    let repo = Repository::init_opts(folder, &options)?;
+    let fetcher = Repository::init_opts(haves::folder(&repo), &options)?;
     // To libgit2 this means: only within one host. So no redirect takes credentials elsewhere.
-    repo.config()?.set_bool("http.followRedirects", false)?;
+    fetcher.config()?.set_bool("http.followRedirects", false)?;
     Ok(repo)
 }
 
@@ -246,18 +251,4 @@ fn peel(heads: &[RemoteHead]) -> Vec<(String, Ref)> {
         }
     }
     listed
-}
-
-/// Notes a tip, so that the next fetch can tell the server what it need not send. Names are always
-/// resolved by the server, so they can share a few slots, and years of pull requests do not pile up.
-fn remember(repo: &Repository, name: &str, commit: Oid) -> io::Result<()> {
-    let slot = repo.path().join(format!("refs/tip-{}", Sha256::digest(name)[0] % 32));
-    let line = format!("{commit}\n");
-    if fs::read_to_string(&slot).is_ok_and(|old| old == line) {
-        return Ok(());
-    }
-    let mut file = tempfile::NamedTempFile::new_in(repo.path())?;
-    file.write_all(line.as_bytes())?;
-    file.persist(slot)?;
-    Ok(())
 }

@@ -7,6 +7,7 @@ mod commit_tree;
 mod error;
 mod folder;
 mod folder_tree;
+mod haves;
 mod history;
 mod identity;
 mod links;

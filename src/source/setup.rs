@@ -1,5 +1,7 @@
 //! libgit2's settings for the whole process.
 
+use std::env;
+use std::sync::Once;
 use std::time::Duration;
 
 use super::Error;
@@ -7,6 +9,7 @@ use super::access::variable;
 
 /// How long a server may stay silent.
 const TIMEOUT: Duration = Duration::from_secs(30);
+const BUNDLE: &str = "SSL_CERT_FILE";
 
 /// Call this first in `main`: libgit2's settings, and the environment that it edits, have no lock.
 pub fn init() -> Result<(), Error> {
@@ -16,7 +19,16 @@ pub fn init() -> Result<(), Error> {
     let milliseconds = timeout.as_millis().try_into().unwrap_or(i32::MAX).max(1);
     // SAFETY: no other thread is running yet.
     unsafe {
-        git2::opts::set_server_connect_timeout_in_milliseconds(milliseconds)?;
+        // The first call starts libgit2, which would parse every authority of the system: most of a small
+        // `render`'s time. See `trust_system_authorities`.
+        let bundle = env::var_os(BUNDLE);
+        env::set_var(BUNDLE, "/dev/null");
+        let started = git2::opts::set_server_connect_timeout_in_milliseconds(milliseconds);
+        match bundle {
+            Some(bundle) => env::set_var(BUNDLE, bundle),
+            None => env::remove_var(BUNDLE),
+        }
+        started?;
         git2::opts::set_server_timeout_in_milliseconds(milliseconds)?;
         if let Some(file) = variable("NIMSYNC_GIT_CA_FILE") {
             git2::opts::set_ssl_cert_file(&file).map_err(|_| {
@@ -30,4 +42,15 @@ pub fn init() -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// Loads what [`init`] put off. Call it before any use of TLS.
+pub fn trust_system_authorities() {
+    static LOADED: Once = Once::new();
+    LOADED.call_once(|| {
+        if let Some(bundle) = openssl_probe::probe().cert_file {
+            // SAFETY: only TLS connections read the store, and each waits for this.
+            let _ = unsafe { git2::opts::set_ssl_cert_file(bundle) };
+        }
+    });
 }

@@ -105,3 +105,15 @@ fn ssh_verifies_the_host_and_takes_a_key_file_or_the_agent() {
         assert_eq!(open(gitea.http_url("models")).snapshot().unwrap().revision, commit);
     });
 }
+
+#[test]
+fn the_systems_authorities_are_trusted_though_loaded_late() {
+    alone(|_| {
+        let gitea = Gitea::start_tls();
+        let commit = gitea.add_repo("models").publish("Start");
+        set("SSL_CERT_FILE", gitea.ca_file());
+        set("NIMSYNC_GIT_TOKEN", &gitea.token);
+        init().unwrap();
+        assert_eq!(open(gitea.http_url("models")).snapshot().unwrap().revision, commit);
+    });
+}

@@ -71,7 +71,7 @@ fn a_locked_or_damaged_cache_repairs_itself_g25() {
                 fs::write(file, bytes).unwrap();
             },
         ];
-        for part in [".pack", ".idx", "tip-", "config", "HEAD"] {
+        for part in [".pack", ".idx", "tip", "grafts", "config", "HEAD"] {
             for (number, damage) in damages.iter().enumerate() {
                 let content = format!("{part} {number}");
                 for is_new in [true, false] {
@@ -111,7 +111,7 @@ fn concurrent_users_share_a_cache_that_stays_small_and_loses_no_commit() {
             });
             sources[0].snapshot().unwrap();
         }
-        assert!(files_below(&home.join("cache")).len() < 45);
+        assert!(files_below(&home.join("cache")).len() < 50);
         drop(daemon);
         for (number, commit) in commits.iter().enumerate() {
             assert_eq!(text(&sources[0].at(commit).unwrap(), "a.yaml"), number.to_string());
@@ -156,6 +156,25 @@ fn a_silent_server_is_given_up_on() {
         for scheme in ["git", "http", "https", "ssh"] {
             let source = open(format!("{scheme}://{}/a.git", silent.local_addr().unwrap()));
             assert!(matches!(source.snapshot(), Err(Error::Unreachable(_))), "{scheme}");
+        }
+    });
+}
+
+#[test]
+fn a_new_commit_brings_only_its_own_objects() {
+    alone(|home| {
+        let repo = Repo::new();
+        let (url, _daemon) = repo.serve();
+        let source = open(&url);
+        for number in 0..25 {
+            let before = files_below(home);
+            repo.write(&format!("{number}.yaml"), number.to_string()).publish("Add");
+            source.snapshot().unwrap();
+            let is_new_pack =
+                |file: &PathBuf| file.extension() == Some("pack".as_ref()) && !before.contains(file);
+            let pack = fs::read(files_below(home).into_iter().find(is_new_pack).unwrap()).unwrap();
+            // A commit, a tree, a blob, and perhaps the tree that this one is a delta of.
+            assert!(u32::from_be_bytes(pack[8..12].try_into().unwrap()) <= 4);
         }
     });
 }
