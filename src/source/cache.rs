@@ -148,15 +148,17 @@ impl Cache {
         }
         let access = Access::new(&self.server, self.home.as_ref());
         let failed = |error: git2::Error| {
-            use ErrorClass::{Config, Indexer, Invalid, Object, Odb, Reference, Tree, Zlib};
+            use ErrorClass::{Indexer, Invalid, Object, Odb, Reference, Tree, Zlib};
             match error.class() {
-                Config | Indexer | Invalid | Object | Odb | Reference | Tree | Zlib => {
+                Indexer | Invalid | Object | Odb | Reference | Tree | Zlib => {
                     Failure::Copy(repo.object_format(), access.explain(&error))
                 }
                 _ => Failure::Other(access.explain(&error)),
             }
         };
-        let fetcher = haves::fetcher(repo).map_err(|e| Failure::Copy(repo.object_format(), e.into()))?;
+        let folder = haves::fetcher(repo).map_err(|error| self.unwritable(error))?;
+        let fetcher = Repository::open_bare(&folder).map_err(failed)?;
+        repo.odb().and_then(|objects| fetcher.set_odb(&objects)).map_err(failed)?;
         let mut remote = fetcher.remote_anonymous(&self.server.to_string()).map_err(failed)?;
         let connection =
             remote.connect_auth(Direction::Fetch, Some(access.callbacks()), Some(access.proxy()));
@@ -192,9 +194,11 @@ impl Cache {
             return Ok(repo);
         }
         let lock = self.lock_file()?;
-        if lock.try_lock().is_ok()
-            && let Err(error) = packs::merge(&repo)
-        {
+        if lock.try_lock().is_err() {
+            return Ok(repo);
+        }
+        let _ = fs::remove_dir_all(haves::scratch(&repo));
+        if let Err(error) = packs::merge(&repo) {
             tracing::warn!("cannot compact {}: {error}", self.folder.display());
         }
         Ok(self.open()?)
@@ -226,12 +230,7 @@ impl Cache {
 
 fn create(folder: &Path, format: ObjectFormat) -> Result<Repository, git2::Error> {
     let mut options = RepositoryInitOptions::new();
-    options.bare(true).external_template(false).object_format(format);
-    let repo = Repository::init_opts(folder, &options)?;
-    let fetcher = Repository::init_opts(haves::folder(&repo), &options)?;
-    // To libgit2 this means: only within one host. So no redirect takes credentials elsewhere.
-    fetcher.config()?.set_bool("http.followRedirects", false)?;
-    Ok(repo)
+    Repository::init_opts(folder, options.bare(true).external_template(false).object_format(format))
 }
 
 fn writable(repo: &Repository) -> bool {

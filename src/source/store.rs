@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use git2::{Oid, Repository, RepositoryOpenFlags};
+use git2::{Binding, Oid, Repository, RepositoryOpenFlags};
 
 use super::address::{Address, Server};
 use super::cache::{Cache, Fetched};
@@ -104,12 +104,23 @@ impl Pinned {
         if let Some(&size) = locked(&self.store.sizes).get(&blob) {
             return Ok(size);
         }
-        let size = self.read(|repo| repo.odb()?.read_header(blob))?.0 as u64;
+        let size = self.read(|repo| blob_size(repo, blob))?;
         let mut sizes = locked(&self.store.sizes);
         if sizes.len() >= MAX_SIZES {
             sizes.clear();
         }
         sizes.insert(blob, size);
         Ok(size)
+    }
+}
+
+/// Without unpacking it. git2's `read_header` panics on the unknown types that a damaged pack has.
+fn blob_size(repo: &Repository, blob: Oid) -> Result<u64, git2::Error> {
+    let (objects, mut size, mut kind) = (repo.odb()?, 0, libgit2_sys::GIT_OBJECT_ANY);
+    // SAFETY: all four pointers outlive the call.
+    let code = unsafe { libgit2_sys::git_odb_read_header(&mut size, &mut kind, objects.raw(), blob.raw()) };
+    match (code, kind) {
+        (0, libgit2_sys::GIT_OBJECT_BLOB) => Ok(size as u64),
+        _ => Err(git2::Error::from_str(&format!("the blob {blob} is missing or damaged"))),
     }
 }

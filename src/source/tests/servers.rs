@@ -71,9 +71,12 @@ fn a_locked_or_damaged_cache_repairs_itself_g25() {
                 fs::write(file, bytes).unwrap();
             },
         ];
-        for part in [".pack", ".idx", "tip", "grafts", "config", "HEAD"] {
+        for part in [".pack", ".idx", "tips", "config", "HEAD"] {
             for (number, damage) in damages.iter().enumerate() {
                 let content = format!("{part} {number}");
+                // As a crash in the middle of a fetch would.
+                let copies = files_below(home).into_iter().filter(|file| file.ends_with("tips"));
+                copies.for_each(|file| fs::write(file.with_file_name("shallow.lock"), "").unwrap());
                 for is_new in [true, false] {
                     if is_new {
                         repo.write("a.yaml", &content).write("b.yaml", "b").publish("Change");
