@@ -7,6 +7,7 @@ pub mod check;
 pub mod manifest;
 pub mod nim;
 pub mod render;
+pub mod scale;
 pub mod secret;
 pub mod source;
 

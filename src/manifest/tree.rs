@@ -7,6 +7,9 @@ use sha2::{Digest as _, Sha256};
 /// The largest file that a tree hands out.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 
+/// The names that kustomize takes for a kustomization.
+pub const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
 /// Files and folders, read on demand.
 ///
 /// Paths are `/`-separated and relative to the repository's root, which is `""`. Symbolic links and
@@ -97,6 +100,11 @@ pub fn join(folder: &str, relative: &str) -> Option<String> {
 /// The folder that holds `path`.
 pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// A path and the folders above it, up to the root.
+pub fn upwards(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| parent(path)))
 }
 
 /// The last step of `path`.

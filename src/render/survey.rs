@@ -96,7 +96,8 @@ pub fn survey(tree: &dyn Tree, path: &str, options: &Options) -> Survey {
 /// The folder to render, and the file if it is only that.
 fn start(tree: &dyn Tree, path: &str) -> Result<(String, Option<String>)> {
     let path = tree::join("", path).ok_or_else(|| TreeFault::Outside.at(path))?;
-    let stands_for_folder = kustomize::FILES.contains(&tree::name(&path)) || tree::name(&path) == helm::FILE;
+    let stands_for_folder =
+        tree::KUSTOMIZATIONS.contains(&tree::name(&path)) || tree::name(&path) == helm::FILE;
     match tree.kind(&path)? {
         None => Err(TreeFault::Missing.at(&path).into()),
         Some(EntryKind::Folder) => Ok((path, None)),
@@ -108,9 +109,7 @@ fn start(tree: &dyn Tree, path: &str) -> Result<(String, Option<String>)> {
 
 /// The path of `name` in `folder` or the nearest folder above it.
 fn nearest(tree: &dyn Tree, folder: &str, name: &str) -> Result<Option<String>> {
-    for folder in
-        std::iter::successors(Some(folder), |folder| (!folder.is_empty()).then(|| tree::parent(folder)))
-    {
+    for folder in tree::upwards(folder) {
         let path = tree::child(folder, name);
         if tree.kind(&path)?.is_some() {
             return Ok(Some(path));

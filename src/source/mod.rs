@@ -3,6 +3,7 @@
 mod access;
 mod address;
 mod cache;
+mod checkout;
 mod commit_tree;
 mod error;
 mod folder;
@@ -24,6 +25,7 @@ mod tests;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+pub use checkout::Checkout;
 pub use error::Error;
 pub use history::Commit;
 pub use setup::init;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::references::{self, OF_KUSTOMIZATION, OF_PLUGIN, Role};
-use super::{FILES, Kustomization, charts};
+use super::{Kustomization, charts};
 use crate::check::Finding;
 use crate::manifest::yaml::{self, Document};
 use crate::manifest::{FieldPath, File, Json, Place, redact, tree};
@@ -74,7 +74,7 @@ impl Gatherer<'_, '_> {
         let folder = tree::parent(file);
         let document = files::mapping(self.surveyor.folders.tree, file)?;
         let entries = self.surveyor.folders.list(folder)?;
-        if FILES.iter().filter(|name| files::find(&entries, name).is_some()).count() > 1 {
+        if tree::KUSTOMIZATIONS.iter().filter(|name| files::find(&entries, name).is_some()).count() > 1 {
             return Err(fault::error(
                 fault::FAILED,
                 document.origin.place(),

@@ -20,10 +20,8 @@ use crate::check::{Finding, has_errors};
 use crate::manifest::yaml::{self, Document};
 use crate::manifest::{Entry, Json, Place, tree};
 
-pub const FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-
 pub fn file_among(entries: &[Entry]) -> Option<&'static str> {
-    FILES.into_iter().find(|name| files::find(entries, name).is_some())
+    tree::KUSTOMIZATIONS.into_iter().find(|name| files::find(entries, name).is_some())
 }
 
 pub struct Kustomization {
