@@ -14,7 +14,7 @@ use crate::manifest::{FieldPath, File, Json, Place, redact, tree};
 use crate::render::fault::{self, Result};
 use crate::render::stage::Handling;
 use crate::render::survey::Surveyor;
-use crate::render::{files, sops};
+use crate::render::{files, recognize, sops};
 
 /// kustomize loads no file from outside a kustomization's folder, and that guard stays on. A file
 /// from elsewhere in the repository, which Flux allows, is copied in under this name.
@@ -136,6 +136,7 @@ impl Gatherer<'_, '_> {
                 let (key, text) = text.split_once('=').unwrap_or((tree::name(text), text));
                 Ok(format!("{key}={}", self.follow(&Reference { text, ..*reference }, Role::Data)?))
             }
+            Role::Resource | Role::Plugin if references::is_url(text) => self.remote_base(reference, role),
             _ if references::is_url(text) => self.remote(reference).map(|()| text.into()),
             _ => self.local(reference, role),
         }
@@ -158,13 +159,21 @@ impl Gatherer<'_, '_> {
         Ok(())
     }
 
+    fn remote_base(&mut self, reference: &Reference, role: Role) -> Result<String> {
+        self.remote(reference)?;
+        if role == Role::Plugin || !recognize::has_manifest_name(reference.text) {
+            self.build.unexamined = Some((reference.place)());
+        }
+        Ok(reference.text.into())
+    }
+
     fn local(&mut self, reference: &Reference, role: Role) -> Result<String> {
         let takes_folder = matches!(role, Role::Resource | Role::Plugin);
         let path = reference.path()?;
         let Some(input) = self.surveyor.folders.file(&path)? else {
             return match takes_folder {
                 true if references::is_repository(reference.text) && role == Role::Resource => {
-                    self.remote(reference).map(|()| reference.text.into())
+                    self.remote_base(reference, role)
                 }
                 true if self.surveyor.folders.is_folder(&path)? => self.base(reference, &path, role),
                 _ => Err(reference.absent()),
@@ -207,6 +216,9 @@ impl Gatherer<'_, '_> {
         if role == Role::Plugin && self.surveyor.options.untrusted {
             let problem = "builds a transformer's settings, which cannot be examined in a pull request";
             return Err(reference.refuse(fault::UNTRUSTED, problem, "list the files of settings instead"));
+        }
+        if role == Role::Plugin {
+            self.build.unexamined = Some((reference.place)());
         }
         self.surveyor.used.insert(file.clone());
         self.layer(&file)?;

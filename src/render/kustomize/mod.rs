@@ -32,6 +32,8 @@ pub struct Kustomization {
     /// The files of objects that they list.
     resources: Vec<String>,
     runs_helm: bool,
+    /// A reference to settings that only kustomize gets to see.
+    unexamined: Option<Place>,
 }
 
 impl Kustomization {
@@ -39,10 +41,21 @@ impl Kustomization {
     pub fn gather(surveyor: &mut Surveyor, file: &str, asked: bool) -> Option<Self> {
         let folder = tree::parent(file).to_owned();
         let (stage, layers, resources) = (Stage::default(), BTreeMap::new(), Vec::new());
-        let mut build = Self { stage, folder, layers, resources, runs_helm: false };
+        let mut build = Self { stage, folder, layers, resources, runs_helm: false, unexamined: None };
         let before = surveyor.findings.len();
         gather::layers(surveyor, &mut build, file);
         if build.runs_helm {
+            // Such settings could give helm any flag, and so make it read any file of this machine.
+            if let Some(place) = build.unexamined.take() {
+                let message =
+                    "this cannot be examined beforehand, so it cannot share a build with helmCharts";
+                surveyor.findings.push(*fault::error(
+                    fault::FAILED,
+                    place,
+                    message,
+                    "list committed files instead",
+                ));
+            }
             let flags = surveyor.capability_flags("--helm-");
             build.stage.arguments.extend(surveyor.report(flags)?);
         }
@@ -99,6 +112,8 @@ impl Build for Kustomization {
         }
         if self.stage.fetches && !context.untrusted {
             context.programs.let_fetch(&mut kustomize);
+            // A repository can pass for the URL of a file.
+            kustomize.envs(self.runs_helm.then_some(("GIT_ALLOW_PROTOCOL", "none")));
         }
         Ok(kustomize)
     }

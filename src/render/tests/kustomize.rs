@@ -177,3 +177,12 @@ fn a_url_is_fetched_for_a_commit_and_never_for_a_pull_request() {
     assert_eq!(server.requests.load(Relaxed), 0);
     assert_eq!(render(&tree(&[("kustomization.yaml", &format!("resources: ['{url}']"))]), "").names(), ["a"]);
 }
+
+#[test]
+fn a_remote_base_cannot_share_a_build_with_charts() {
+    let server = Server::start();
+    let kustomization = format!("helmCharts: [{{name: llm}}]\nresources: ['{}/team/base.git']", server.url);
+    let tree = tree(&[("kustomization.yaml", &kustomization), ("charts/llm/Chart.yaml", CHART)]);
+    render(&tree, "").assert_reports(&["kustomization.yaml:2 render-failed: this cannot be examined"]);
+    assert_eq!(server.requests.load(Relaxed), 0);
+}
