@@ -186,3 +186,29 @@ fn a_remote_base_cannot_share_a_build_with_charts() {
     render(&tree, "").assert_reports(&["kustomization.yaml:2 render-failed: this cannot be examined"]);
     assert_eq!(server.requests.load(Relaxed), 0);
 }
+
+#[test]
+fn a_remote_base_is_fetched_again_unless_it_is_pinned() {
+    let repo = sandbox::Repo::new();
+    let first =
+        repo.write("kustomization.yaml", "resources: [a.yaml]").write("a.yaml", model("a")).publish("Add");
+    let ((daemon, _process), server) = (repo.serve(), Server::start());
+    // kustomize takes no git:// URL, so Git's own settings lead it to the daemon.
+    let url = format!("{}/team/base.git", server.url);
+    let settings = [
+        ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_CONFIG_KEY_0", &format!("url.{daemon}.insteadOf")),
+        ("GIT_CONFIG_VALUE_0", &url),
+    ];
+    let path = ("PATH".into(), sandbox::programs::renderers());
+    let mut renderer = Renderer::with_environment(
+        settings.map(|(name, value)| (name.into(), value.into())).into_iter().chain([path]),
+    );
+    let base = |reference: &str| format!("resources: ['{url}?ref={reference}']");
+    let tree =
+        tree(&[("follows/kustomization.yaml", &base("main")), ("pinned/kustomization.yaml", &base(&first))]);
+
+    assert_eq!(renderer.render(&tree, "", &Options::default()).names(), ["a", "a"]);
+    repo.write("a.yaml", model("b")).publish("Rename");
+    assert_eq!(renderer.render(&tree, "", &Options::default()).names(), ["a", "b"]);
+}

@@ -2,10 +2,6 @@ use std::fs;
 
 use super::*;
 
-/// The age key whose 32 bytes are all 0x42.
-const KEY: [&str; 2] = ["AGE-SECRET-KEY-", "1GFPYYSJZGFPYYSJZGFPYYSJZGFPYYSJZGFPYYSJZGFPYYSJZGFPQ4EGAEX"];
-const RECIPIENT: &str = "age1zvkyg2lqzraa2lnjvqej32nkuu0ues2s82hzrye869xeexvn73equnujwj";
-
 const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: ngc\nstringData:\n  key: hunter2\n";
 
 fn encrypt(name: &str, text: &str, keys: &str) -> String {
@@ -14,7 +10,7 @@ fn encrypt(name: &str, text: &str, keys: &str) -> String {
     String::from_utf8(run(
         Program::Sops,
         folder.path(),
-        &["encrypt", "--age", RECIPIENT, "--encrypted-regex", keys, name],
+        &["encrypt", "--age", sandbox::AGE_RECIPIENT, "--encrypted-regex", keys, name],
     ))
     .unwrap()
 }
@@ -22,7 +18,7 @@ fn encrypt(name: &str, text: &str, keys: &str) -> String {
 fn with_key(tree: &MemoryTree, untrusted: bool) -> Rendered {
     let folder = tempfile::tempdir().unwrap();
     let key = folder.path().join("key");
-    fs::write(&key, KEY.concat()).unwrap();
+    fs::write(&key, sandbox::age_key()).unwrap();
     let variables =
         [("PATH".into(), sandbox::programs::renderers()), ("SOPS_AGE_KEY_FILE".into(), key.into())];
     Renderer::with_environment(variables).render(

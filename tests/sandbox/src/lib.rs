@@ -1,5 +1,6 @@
 //! Real parts on loopback, for nimsync's demo, tests and benchmarks. See `docs/sandbox.md`.
 
+mod age;
 mod audit;
 mod client;
 mod cluster;
@@ -15,6 +16,7 @@ mod scratch;
 mod shared;
 mod wait;
 
+pub use age::{AGE_RECIPIENT, age_key};
 pub use audit::Request;
 pub use client::Change;
 pub use cluster::Cluster;
