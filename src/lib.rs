@@ -4,6 +4,7 @@
 //! `docs/architecture.md` is the map.
 
 pub mod check;
+pub mod health;
 pub mod manifest;
 pub mod nim;
 pub mod render;

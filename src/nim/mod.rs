@@ -1,16 +1,24 @@
 //! All that nimsync knows of NVIDIA's NIM Operator.
 
+mod adapt;
 pub mod gpus;
 pub mod import;
 mod model;
 mod needs;
+mod rendering;
+mod repair;
 mod rules;
+mod shape;
 mod spec;
+mod verdict;
 mod version;
 
+pub use adapt::{Adapted, adapt};
 pub use model::{HELD, Model, Workload, models};
 pub use needs::references;
+pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, protect, repairs, volumes};
 pub use rules::{Context, attach, check, check_object, check_set, explanations};
+pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};
 
 use crate::manifest::Kind;

@@ -1,9 +1,11 @@
 //! One view of everything that serves: a NIMService, a pipeline's member or a NeMo service.
 
-use serde_json::Value;
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
 
 use super::{INFERENCE_SERVICE, LEADER_WORKER_SET, PIPELINE, SERVICE, is_nemo};
-use crate::manifest::{FieldPath, Id, Json, Kind};
+use crate::manifest::{FieldPath, Id, Json, Kind, Live};
 
 /// Lists, with commas, the models of an object that nimsync holds at zero because the operator cannot.
 pub const HELD: &str = "nimsync.dev/held-at-zero";
@@ -19,6 +21,8 @@ pub struct Model<'a> {
     pub path: FieldPath,
     /// False for a member that the pipeline does not create.
     pub enabled: bool,
+    /// What a member's pipeline adds to its variables.
+    pub dependencies: &'a [Value],
 }
 
 /// What the operator makes to run a model's pods.
@@ -42,17 +46,63 @@ pub fn models(object: &Value) -> Vec<Model<'_>> {
                 spec: &member["spec"],
                 path: spec.key("services").index(index).key("spec"),
                 enabled: member["enabled"] == true,
+                dependencies: member["dependencies"].items(),
             })
             .collect()
     } else if kind == SERVICE || is_nemo(&kind) {
         let id = Id { kind, namespace, name };
-        vec![Model { id, parent: object, spec: &object["spec"], path: spec, enabled: true }]
+        vec![Model {
+            id,
+            parent: object,
+            spec: &object["spec"],
+            path: spec,
+            enabled: true,
+            dependencies: &[],
+        }]
     } else {
         Vec::new()
     }
 }
 
-impl Model<'_> {
+/// The entries of an annotation that is a list with commas.
+pub(super) fn listed<'a>(object: &'a Value, annotation: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    object.annotation(annotation).unwrap_or_default().split(',').filter(|entry| !entry.is_empty())
+}
+
+/// Whether `owner` made this object, as opposed to another of the same name or an earlier one.
+pub(super) fn is_owned_by(object: &Value, owner: &Value) -> bool {
+    object.owners().iter().any(|reference| reference["uid"] == owner.uid())
+}
+
+impl<'a> Model<'a> {
+    /// The live resource that runs it. `parent` must be live.
+    pub fn resource(&self, live: &'a Live) -> Option<&'a Value> {
+        match self.is_member() {
+            true => live.get(&self.id).filter(|child| is_owned_by(child, self.parent)),
+            false => Some(self.parent),
+        }
+    }
+
+    /// What the operator made for the live resource.
+    pub fn live_workload(&self, live: &'a Live) -> Option<&'a Value> {
+        let resource = self.resource(live)?;
+        live.get(&self.workload_id()).filter(|it| it.owners().is_empty() || is_owned_by(it, resource))
+    }
+
+    /// The spec of the resource that runs it: a member's has its dependencies' variables too.
+    pub fn full_spec(&self) -> Cow<'a, Value> {
+        let mut spec = Cow::Borrowed(self.spec);
+        for dependency in self.dependencies {
+            let (name, value) = (dependency["envName"].text(), dependency["envValue"].text());
+            if !name.is_empty() && !value.is_empty() && spec.is_object() {
+                let others = spec["env"].items().iter().filter(|variable| variable["name"] != name).cloned();
+                let env = [json!({"name": name, "value": value})].into_iter().chain(others).collect();
+                spec.to_mut()["env"] = env;
+            }
+        }
+        spec
+    }
+
     pub fn is_member(&self) -> bool {
         self.parent["kind"] == *PIPELINE.name
     }
@@ -62,7 +112,7 @@ impl Model<'_> {
     }
 
     pub fn is_held(&self) -> bool {
-        self.parent.annotation(HELD).is_some_and(|names| names.split(',').any(|name| name == self.id.name))
+        listed(self.parent, HELD).any(|name| name == self.id.name)
     }
 
     pub fn is_stopped(&self) -> bool {

@@ -11,7 +11,12 @@ const MEANINGFUL_EMPTY: [&str; 4] = ["emptyDir", "ray", "labelSelector", "namesp
 
 /// Whether two specs, or two parts of specs, say the same.
 pub fn same(a: &Value, b: &Value) -> bool {
-    a == b || meaning("", "", a) == meaning("", "", b)
+    a == b || normal(a) == normal(b)
+}
+
+/// One spelling for all specs that say the same.
+pub fn normal(spec: &Value) -> Value {
+    meaning("", "", spec)
 }
 
 /// Whether one field of two objects says the same.
@@ -52,8 +57,8 @@ fn pod_shape(model: &Model) -> Value {
 /// The value of `parent.key` with all that is empty or the default left out; null if nothing is left.
 fn meaning(parent: &str, key: &str, value: &Value) -> Value {
     let is_users_key = matches!(parent, "labels" | "annotations" | "nodeSelector" | "matchLabels");
-    let is_quantity = matches!(parent, "limits" | "requests" | "resources")
-        || matches!(key, "size" | "sizeLimit" | "sharedMemorySizeLimit" | "divisor");
+    let is_quantity = matches!(parent, "limits" | "requests" | "resources" | "target")
+        || matches!(key, "size" | "sizeLimit" | "sharedMemorySizeLimit" | "divisor" | "tolerance");
     match value {
         Value::Object(fields) => {
             let fields = fields.iter().map(|(name, value)| (name.clone(), meaning(key, name, value)));
@@ -61,7 +66,14 @@ fn meaning(parent: &str, key: &str, value: &Value) -> Value {
             if kept.is_empty() && !MEANINGFUL_EMPTY.contains(&key) { Value::Null } else { kept.into() }
         }
         Value::Array(items) if items.is_empty() => Value::Null,
-        Value::Array(items) => items.iter().map(|item| meaning(parent, key, item)).collect(),
+        Value::Array(items) => {
+            let mut items: Vec<_> = items.iter().map(|item| meaning(parent, key, item)).collect();
+            if key == "env" {
+                // Some operators write variables in random order.
+                items.sort_by(|a, b| a["name"].text().cmp(b["name"].text()));
+            }
+            items.into()
+        }
         _ if is_users_key => value.clone(),
         _ if is_default(parent, key, value) => Value::Null,
         _ => Quantity::of(value)
@@ -75,7 +87,12 @@ fn is_default(parent: &str, key: &str, value: &Value) -> bool {
     match (parent, key) {
         ("service", "port") => value == 8000 || value == 0,
         ("databaseConfig", "port") => value == 5432,
-        ("livenessProbe" | "readinessProbe" | "startupProbe" | "otel", "enabled") => false,
+        ("service", "type") => value == "ClusterIP" || value == "",
+        ("livenessProbe" | "readinessProbe" | "startupProbe", "enabled") => value == true,
+        ("otel", "enabled") => false,
+        ("probe", _) => value == 0,
+        ("", "userID") => value == 1000,
+        ("", "groupID") => value == 2000,
         ("resources", "cpu" | "memory") | (_, "divisor") => value == "0",
         (_, "replicas" | "minReplicas" | "count") => value == 1,
         (_, "maxReplicas") => value == 0,

@@ -111,6 +111,15 @@ impl Operator {
         self.crds < Version(3, 1, 0)
     }
 
+    pub fn refuses_zero_nemo_replicas(self) -> bool {
+        self.crds <= Version::NEWEST
+    }
+
+    /// Whether a member that leaves a pipeline's list goes on running.
+    pub fn keeps_dropped_members(self) -> bool {
+        self.image <= Version(2, 0, 2)
+    }
+
     /// Whether a `replicas: 0` that got past the CRD still runs one pod.
     pub fn ignores_zero_replicas(self) -> bool {
         self.image <= Version(3, 0, 1)

@@ -131,7 +131,8 @@ pub fn of_new_builds<'a>(objects: &[&'a Value], live: &Live) -> Vec<Demand<'a>> 
         objects.iter().filter(|object| object["kind"] == *BUILD.name).map(|build| (Id::of(build), *build));
     let demand = |(id, parent): (Id, &'a Value)| {
         let spec = &parent["spec"];
-        let mut demand = Demand::new(Model { id, parent, spec, path: "spec".into(), enabled: true });
+        let mut demand =
+            Demand::new(Model { id, parent, spec, path: "spec".into(), enabled: true, dependencies: &[] });
         demand.add_profile(&spec["nimCache"], Some(live));
         demand
     };

@@ -1,0 +1,31 @@
+//! Events hold the causes that no status shows.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Scene, quote};
+use crate::manifest::{Json, Kind, Live};
+
+/// The newest of an object's Events that `wanted` accepts.
+pub fn latest<'a>(object: &Value, live: &'a Live, wanted: impl Fn(&Value) -> bool) -> Option<&'a Value> {
+    let is_about_it = |event: &Value| {
+        let subject = &event["involvedObject"];
+        let same_life = subject["uid"].is_null() || subject["uid"] == object.uid();
+        subject["kind"] == object["kind"] && subject["name"] == object.name() && same_life
+    };
+    let events = live.named(&Kind::EVENT, object.namespace(), &format!("{}.", object.name()));
+    let order = |event: &&Value| (time(event), event.resource_version().parse::<u64>().ok());
+    events.filter(|event| is_about_it(event) && wanted(event)).max_by_key(order)
+}
+
+/// The message of the object's last Event, if that is a warning from since the apply.
+pub fn warning(object: &Value, scene: &Scene) -> Option<String> {
+    let event = latest(object, scene.live, |_| true)?;
+    let is_recent = time(event)?.as_second() >= scene.applied_at.as_second();
+    (event["type"] == "Warning" && is_recent).then(|| quote(&event["message"]))
+}
+
+fn time(event: &Value) -> Option<Timestamp> {
+    let times = [&event["series"]["lastObservedTime"], &event["lastTimestamp"], &event["eventTime"]];
+    times.into_iter().find_map(Json::time).or_else(|| event["metadata"]["creationTimestamp"].time())
+}
