@@ -1,0 +1,2 @@
+# For objects that name no namespace.
+namespace: nim
