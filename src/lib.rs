@@ -3,14 +3,22 @@
 //! The library exists for the binary, its tests and its benchmarks, and has no stable API.
 //! `docs/architecture.md` is the map.
 
+pub mod agent;
 pub mod check;
+pub mod cli;
+pub mod cluster;
 pub mod health;
 pub mod manifest;
 pub mod nim;
+pub mod plan;
 pub mod render;
+pub mod report;
 pub mod scale;
 pub mod secret;
 pub mod source;
+pub mod sync;
+pub mod tls;
+pub mod web;
 
 /// Property tests repeat exactly, unless `PROPTEST_RNG_SEED` asks for other cases.
 #[cfg(test)]

@@ -17,9 +17,9 @@ const KNOWN: [(&str, &[&str]); 10] = [
     ("nimsync.dev/outline", &[]),
     ("nimsync.dev/prune", &["always", "never"]),
     ("nimsync.dev/replace", &["allow"]),
+    ("nimsync.dev/replaces", &[]),
     ("nimsync.dev/retired", &[]),
     ("nimsync.dev/stop", &["remove"]),
-    ("nimsync.dev/suspend", &[]),
 ];
 
 /// The rules that an object silences.

@@ -269,4 +269,94 @@ pub const RULES: &[Explanation] = &[
         "This operator would leave a member running that is simply dropped from the list, and deletes it \
          only if it is listed as disabled.",
     ),
+    rule(
+        "invalid-secret",
+        "A Secret's value is not a string, or not base64.",
+        "Put numbers and booleans in quotes. Values under `data` must be base64; plain ones belong under \
+         `stringData`.",
+    ),
+    rule(
+        "duplicate-object",
+        "Two manifests describe the same object.",
+        "Kind, namespace and name are the same, whatever the API versions. Applying both would keep only \
+         one, so remove or rename the other. If the files are a base and its overlay, point `--path` at the \
+         overlay.",
+    ),
+    rule(
+        "unknown-kind",
+        "The cluster does not serve this kind in this version.",
+        "The kind or `apiVersion` is misspelt or outdated, or its operator is not installed. A CRD may come \
+         in the same commit as its resources. An agent tries again until the kind is there.",
+    ),
+    rule(
+        "namespace-not-allowed",
+        "An object is outside the namespaces that `--allow-namespace` names.",
+        "Whoever runs nimsync has confined the set. Cluster-scoped objects are outside too, except those \
+         namespaces themselves.",
+    ),
+    rule(
+        "reserved-name",
+        "An object has the name of a set's record, report or Lease.",
+        "A commit that could write these could approve itself. Give the object another name or namespace.",
+    ),
+    rule(
+        "managed-elsewhere",
+        "Another set, Argo CD, Flux or Helm manages the object.",
+        "Two tools would undo each other's work, and either could delete it. Stop the other from syncing \
+         it, then pass `--adopt`: the object keeps its UID and runs on.",
+    ),
+    rule(
+        "bad-dependency",
+        "`nimsync.dev/depends-on` names no single member of the set.",
+        "Write `Kind/name`, or `Kind/namespace/name` for another namespace, with commas between several.",
+    ),
+    rule(
+        "dependency-cycle",
+        "Objects wait for each other through `nimsync.dev/depends-on`.",
+        "None of them could ever be applied. Remove one of the dependencies that the finding lists.",
+    ),
+    rule(
+        "refused",
+        "The API server refuses the object in a dry run.",
+        "The finding has the server's own words. A sync would fail this object and those that need it, \
+         apply the rest, and delete nothing.",
+    ),
+    rule(
+        "not-tried",
+        "The server's dry run could not be used.",
+        "It needs the right to patch the object, and cannot use a CRD that is not applied yet. The diff was \
+         made locally, so it may miss what defaults and webhooks do.",
+    ),
+    rule(
+        "not-visible",
+        "Some kind could not be listed.",
+        "Without nodes and all pods, the GPU capacity is unknown; without pods or Events, a failure's cause \
+         is less exact. Members of a kind whose API is down are neither compared nor deleted until it is \
+         back.",
+    ),
+    rule(
+        "mass-deletion",
+        "The commit would delete all of the set, or five objects and more than half of it.",
+        "That is often a moved folder or a bad merge, so nothing of the commit is applied. If it is meant, \
+         run `nimsync approve COMMIT`, or sync with `--allow-mass-delete`.",
+    ),
+    rule(
+        "deletions-put-off",
+        "Nothing was deleted, since the server refused one of the commit's changes.",
+        "The refused object may be the new name of one that left Git. The deletions follow once a pass has \
+         no refusal.",
+    ),
+    rule(
+        "sync-refused",
+        "`sync` would refuse this source for this set.",
+        "The set follows another repository or path, or this checkout is older than the applied commit. The \
+         finding says how to go ahead on purpose.",
+    ),
+    rule(
+        "stop-unfinished",
+        "A model's stop or start could not be finished yet.",
+        "On operators that refuse `replicas: 0`, nimsync scales the workload once the operator has written \
+         it. That can wait for something slow, such as a download. An agent finishes it by itself; \
+         otherwise sync again.",
+    ),
 ];

@@ -63,11 +63,23 @@ impl Finding {
         Self { file: Some(place.file.path.clone()), line: Some(place.line()), place: Some(place), ..self }
     }
 
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// The place and the message, in one line.
+    pub fn brief(&self) -> String {
+        match self.file.as_ref().zip(self.line) {
+            Some((file, line)) => format!("{file}:{line}: {}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }
 }
 
 pub fn has_errors(findings: &[Finding]) -> bool {
-    findings.iter().any(|finding| finding.severity == Severity::Error)
+    findings.iter().any(Finding::is_error)
 }

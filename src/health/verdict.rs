@@ -113,3 +113,9 @@ pub fn quote(message: &Value) -> String {
         None => line.trim_end_matches('.').to_owned(),
     }
 }
+
+impl Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

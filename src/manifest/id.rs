@@ -62,6 +62,12 @@ impl Kind {
         Self::new(group, name)
     }
 
+    /// Whether a CRD defines it. Kubernetes' own groups have no dot, or end in `k8s.io`.
+    pub fn is_custom(&self) -> bool {
+        let is_extension = ["gateway.networking.k8s.io", "snapshot.storage.k8s.io"].contains(&&*self.group);
+        is_extension || self.group.contains('.') && !self.group.ends_with(".k8s.io")
+    }
+
     pub fn id(&self, namespace: &str, name: &str) -> Id {
         Id { kind: self.clone(), namespace: namespace.to_owned(), name: name.to_owned() }
     }
@@ -89,6 +95,31 @@ pub struct Id {
 impl Id {
     pub fn of(object: &Value) -> Self {
         Self { kind: Kind::of(object), namespace: object.namespace().into(), name: object.name().into() }
+    }
+
+    /// The one object that a person means by `name`, `Kind/name`, `namespace/name` or `Kind/namespace/name`.
+    /// Of several, one in `namespace` wins.
+    pub fn pick<'a>(
+        text: &str,
+        namespace: &str,
+        among: impl Iterator<Item = &'a Id>,
+    ) -> Result<&'a Id, String> {
+        let mut parts = text.rsplit('/');
+        let name = parts.next().unwrap_or_default();
+        let fits = |id: &Id, part: &str| {
+            part == id.namespace
+                || [&*id.kind.name, &id.kind.to_string()].iter().any(|kind| kind.eq_ignore_ascii_case(part))
+        };
+        let mut found: Vec<_> =
+            among.filter(|id| id.name == name && parts.clone().all(|part| fits(id, part))).collect();
+        if found.iter().any(|id| id.namespace == namespace) && !namespace.is_empty() {
+            found.retain(|id| id.namespace == namespace);
+        }
+        match found[..] {
+            [id] => Ok(id),
+            [] => Err(format!("the set has no {text}")),
+            [a, b, ..] => Err(format!("{text} could be {a} or {b}")),
+        }
     }
 }
 

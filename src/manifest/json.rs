@@ -41,6 +41,12 @@ pub trait Json {
         self.value()["metadata"]["resourceVersion"].text()
     }
 
+    /// Whether this is an earlier version of `other`. Answers to writes and watch events overtake each other.
+    fn is_older_than(&self, other: &Value) -> bool {
+        let version = |object: &Value| object.resource_version().parse::<u64>().ok();
+        version(self.value()).zip(version(other)).is_some_and(|(this, other)| this < other)
+    }
+
     fn label(&self, key: &str) -> Option<&str> {
         self.value()["metadata"]["labels"][key].as_str()
     }

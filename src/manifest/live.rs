@@ -62,7 +62,7 @@ impl Live {
         !self.objects.contains_key(id) && (self.absent.contains(id) || self.sees(&id.kind, &id.namespace))
     }
 
-    /// Stores an object unless a newer version is here: answers to writes and watch events overtake each other.
+    /// Stores an object unless a newer version is here.
     pub fn insert(&mut self, object: Value) -> Id {
         let id = Id::of(&object);
         if !self.has_newer(&id, &object) {
@@ -81,9 +81,23 @@ impl Live {
         id
     }
 
+    pub fn absent(&self) -> impl Iterator<Item = &Id> {
+        self.absent.iter()
+    }
+
     pub fn forget(&mut self, id: &Id) {
         self.objects.remove(id);
         self.absent.remove(id);
+    }
+
+    pub fn forget_kind(&mut self, kind: &Kind) {
+        self.objects.retain(|id, _| id.kind != *kind);
+        self.absent.retain(|id| id.kind != *kind);
+        self.listed.retain(|(listed, _)| listed != kind);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Value) -> bool) {
+        self.objects.retain(|_, object| keep(object));
     }
 
     pub fn mark_listed(&mut self, kind: &Kind, namespace: &str) {
@@ -96,8 +110,7 @@ impl Live {
     }
 
     fn has_newer(&self, id: &Id, object: &Value) -> bool {
-        let version = |object: &Value| object.resource_version().parse::<u64>().ok();
-        self.get(id).and_then(version).zip(version(object)).is_some_and(|(held, offered)| held > offered)
+        self.get(id).is_some_and(|held| object.is_older_than(held))
     }
 }
 

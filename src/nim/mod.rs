@@ -16,9 +16,10 @@ mod version;
 pub use adapt::{Adapted, adapt};
 pub use model::{HELD, Model, Workload, models};
 pub use needs::references;
+pub use rendering::REPLACES;
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, protect, repairs, volumes};
 pub use rules::{Context, attach, check, check_object, check_set, explanations};
-pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict};
+pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};
 
 use crate::manifest::Kind;
@@ -33,6 +34,11 @@ pub const INFERENCE_SERVICE: Kind = Kind::fixed("serving.kserve.io", "InferenceS
 
 /// The resource name of a whole GPU.
 pub const GPU: &str = "nvidia.com/gpu";
+
+/// What the operator adds to every spec that it writes back, beside empty maps and zeros.
+pub fn is_padding(key: &str, value: &serde_json::Value) -> bool {
+    key == "scale" && *value == serde_json::json!({"hpa": {"maxReplicas": 0, "minReplicas": 1}})
+}
 
 pub fn is_nemo(kind: &Kind) -> bool {
     kind.group == GROUP && kind.name.starts_with("Nemo")

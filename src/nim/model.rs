@@ -119,6 +119,11 @@ impl<'a> Model<'a> {
         !self.enabled || self.spec["replicas"] == 0 || self.is_held()
     }
 
+    pub fn is_stopped_but_running(&self, live: &Live) -> bool {
+        self.is_stopped()
+            && live.get(&self.workload_id()).is_some_and(|it| it["spec"]["replicas"].count() > 0)
+    }
+
     /// The fewest replicas that are wanted.
     pub fn replicas(&self) -> u64 {
         match (self.is_stopped(), self.is_autoscaled()) {

@@ -58,6 +58,25 @@ impl Source {
         walk.map(|id| Some(repo.find_commit(id.ok()?).ok()?.into())).collect()
     }
 
+    /// The ids of up to `most` commits before this one, nearest first.
+    pub fn ancestors(&self, commit: &str, most: usize) -> Vec<String> {
+        // libgit2's own walk may read the whole history before it gives the first commit.
+        let Some(repo) = self.repo() else { return Vec::new() };
+        let mut found = Vec::from_iter(refs::by_id(&repo, commit));
+        let mut next = 0;
+        while let Some(&id) = found.get(next).filter(|_| found.len() <= most) {
+            let parents: Vec<_> = repo
+                .find_commit(id)
+                .iter()
+                .flat_map(|it| it.parent_ids())
+                .filter(|it| !found.contains(it))
+                .collect();
+            found.extend(parents);
+            next += 1;
+        }
+        found.iter().skip(1).take(most).map(git2::Oid::to_string).collect()
+    }
+
     fn repo(&self) -> Option<Repository> {
         self.store.as_ref()?.open().ok()
     }

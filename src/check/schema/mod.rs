@@ -127,6 +127,13 @@ impl Schemas {
     }
 }
 
+impl PartialEq for Schemas {
+    fn eq(&self, other: &Self) -> bool {
+        let is_same = |(a, b): (&Arc<Value>, &Arc<Value>)| Arc::ptr_eq(a, b) || a == b;
+        self.crds.len() == other.crds.len() && self.crds.values().zip(other.crds.values()).all(is_same)
+    }
+}
+
 impl<Crd: Into<Arc<Value>>> Extend<Crd> for Schemas {
     fn extend<I: IntoIterator<Item = Crd>>(&mut self, crds: I) {
         crds.into_iter().for_each(|crd| self.add(crd));

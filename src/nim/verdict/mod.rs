@@ -68,6 +68,14 @@ pub fn verdict(object: &Value, scene: &Scene, operator: Option<Operator>) -> Ver
     }
 }
 
+/// The verdict on a manifest that is stopped by being taken away, once its resource is gone.
+pub fn verdict_when_removed(object: &Value, scene: &Scene) -> Verdict {
+    let verdict = Verdict::worst(models(object).iter().map(|model| model::draining(model, scene)));
+    verdict
+        .filter(|verdict| verdict.state > health::State::Ready)
+        .unwrap_or_else(|| Verdict::stopped("removed while it is stopped"))
+}
+
 /// The models of a live object, each with its own verdict.
 pub fn model_states(object: &Value, scene: &Scene, operator: Option<Operator>) -> Vec<ModelState> {
     let state = |model: &Model| {

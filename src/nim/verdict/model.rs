@@ -144,7 +144,7 @@ fn stopping(model: &Model, resource: &Value, scene: &Scene, operator: Option<Ope
     }
 }
 
-fn draining(model: &Model, scene: &Scene) -> Verdict {
+pub fn draining(model: &Model, scene: &Scene) -> Verdict {
     if !scene.live.sees(&Kind::POD, &model.id.namespace) {
         return Verdict::failing("nimsync cannot see whether its pods are gone")
             .next("allow it to list and watch pods");

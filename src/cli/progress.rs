@@ -1,0 +1,69 @@
+//! Shows what `sync` is waiting for: a live display on a terminal, and plain lines in a pipe.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anstyle::Style;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output::note;
+use crate::health::State;
+use crate::manifest::Id;
+use crate::report::Entry;
+use crate::report::text::{health_style, table};
+
+const SHOWN: usize = 8;
+
+pub struct Progress {
+    spinner: ProgressBar,
+    /// The objects that are neither ready nor stopped.
+    open: BTreeMap<Id, Entry>,
+}
+
+impl Progress {
+    pub fn start(doing: &str) -> Self {
+        let style = ProgressStyle::with_template("{spinner} {prefix} ({elapsed})\n{msg}")
+            .expect("the template is a constant");
+        let spinner = ProgressBar::new_spinner().with_style(style).with_prefix(doing.to_owned());
+        if !spinner.is_hidden() {
+            spinner.enable_steady_tick(Duration::from_millis(100));
+        }
+        Self { spinner, open: BTreeMap::new() }
+    }
+
+    pub fn show(&mut self, news: Vec<Entry>) {
+        let mut lines = Vec::new();
+        for entry in news {
+            let is_open = entry.state > State::Ready;
+            let earlier = if is_open {
+                self.open.insert(entry.id.clone(), entry.clone())
+            } else {
+                self.open.remove(&entry.id)
+            };
+            // What was ready all along is no news.
+            if earlier.map_or(is_open, |earlier| earlier != entry) {
+                lines.push(row(&entry));
+            }
+        }
+        if self.spinner.is_hidden() {
+            return note(&lines.chunks(1).map(|line| table("", line)).collect::<String>());
+        }
+        if !lines.is_empty() {
+            let rows: Vec<_> = self.open.values().take(SHOWN).map(row).collect();
+            self.spinner
+                .set_prefix(format!("Waiting for {}", crate::report::plural(self.open.len(), "object")));
+            self.spinner.set_message(table("  ", &rows).trim_end().to_owned());
+        }
+    }
+}
+
+fn row(entry: &Entry) -> Vec<(Style, String)> {
+    let state = (health_style(entry.state), entry.state.to_string());
+    vec![state, (Style::new(), entry.id.to_string()), (Style::new(), entry.reason.clone())]
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.spinner.finish_and_clear();
+    }
+}

@@ -1,0 +1,61 @@
+use serde_json::Value;
+
+use crate::manifest::Json;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach the cluster at {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    /// RBAC said no. The server's message names the verb and the resource.
+    #[error("missing permission: {0}")]
+    Denied(String),
+    #[error("the cluster does not accept these credentials; they may have expired")]
+    Unauthorized,
+    #[error("{message}")]
+    Refused { code: u16, message: String },
+}
+
+impl Error {
+    pub(super) fn from_status(code: u16, message: &str) -> Self {
+        match code {
+            401 => Self::Unauthorized,
+            // Admission webhooks and quotas answer 403 too.
+            403 if message.contains("\" cannot ") && message.contains("User \"") => {
+                Self::Denied(message.into())
+            }
+            _ => Self::Refused { code, message: message.into() },
+        }
+    }
+
+    pub(super) fn from_body(code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        match status["message"].text() {
+            "" => Self::from_status(code, &format!("the server answered with status {code}")),
+            message => Self::from_status(code, message),
+        }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    pub fn is_denied(&self) -> bool {
+        matches!(self, Self::Denied(_))
+    }
+
+    /// Whether the fault lies with the one object that was asked for, so that other work can go on.
+    pub fn is_refusal(&self) -> bool {
+        self.code().is_some()
+    }
+}

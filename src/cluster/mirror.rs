@@ -1,0 +1,226 @@
+//! A local copy of the part of a cluster that matters to one set: one list and one watch for each kind.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::{Arc, RwLock};
+
+use futures::future::join_all;
+use futures::{Stream, StreamExt};
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
+
+use super::{Cluster, Error, Keep, Query, Resource, Update};
+use crate::manifest::{Id, Kind, Live};
+
+/// One kind to follow.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Want {
+    pub resource: Resource,
+    /// Each is watched by itself if the whole cluster may not be. Empty for a cluster-scoped kind.
+    pub namespaces: BTreeSet<String>,
+    /// One watch of the whole cluster is tried first.
+    pub everywhere: bool,
+    pub labels: Option<String>,
+}
+
+pub struct Mirror {
+    pub live: Live,
+    cluster: Cluster,
+    keep: Arc<RwLock<Keep>>,
+    followed: BTreeMap<Kind, Followed>,
+    sender: mpsc::UnboundedSender<(Arc<Query>, Update)>,
+    receiver: mpsc::UnboundedReceiver<(Arc<Query>, Update)>,
+    /// Watches start only once someone waits for a change, so a command that only reads opens none.
+    is_watching: watch::Sender<bool>,
+    changed: BTreeSet<Id>,
+}
+
+struct Followed {
+    want: Want,
+    feeds: Vec<Feed>,
+    /// Why some of the wanted objects could not be listed.
+    gap: Option<Error>,
+}
+
+struct Feed {
+    query: Arc<Query>,
+    task: JoinHandle<()>,
+    broken: Option<Error>,
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Mirror {
+    pub fn new(cluster: Cluster) -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self {
+            live: Live::default(),
+            cluster,
+            keep: Arc::new(RwLock::new(Arc::new(Some))),
+            followed: BTreeMap::new(),
+            sender,
+            receiver,
+            is_watching: watch::Sender::new(false),
+            changed: BTreeSet::new(),
+        }
+    }
+
+    /// Sets what is kept of the objects that arrive from now on.
+    pub fn keep(&mut self, keep: Keep) {
+        *self.keep.write().expect("no panic holds this lock") = keep;
+    }
+
+    /// Follows exactly these kinds, and returns once those that are new have been listed.
+    pub async fn follow(&mut self, wants: Vec<Want>) {
+        self.catch_up();
+        let is_done_with =
+            |it: &Followed| !wants.contains(&it.want) || it.gap.as_ref().is_some_and(|gap| !gap.is_denied());
+        let unwanted = self.followed.iter().filter(|(_, followed)| is_done_with(followed));
+        for kind in unwanted.map(|(kind, _)| kind.clone()).collect::<Vec<_>>() {
+            self.unfollow(&kind);
+        }
+        let new = wants.into_iter().filter(|want| !self.followed.contains_key(&want.resource.kind));
+        for (followed, lists) in join_all(new.map(|want| self.start(want))).await {
+            for (feed, objects) in followed.feeds.iter().zip(lists) {
+                self.take_list(&feed.query, objects);
+            }
+            self.followed.insert(followed.want.resource.kind.clone(), followed);
+        }
+    }
+
+    /// Forgets a kind, so that the next `follow` lists it anew.
+    pub fn unfollow(&mut self, kind: &Kind) {
+        self.followed.remove(kind);
+        self.live.forget_kind(kind);
+    }
+
+    /// The kinds of which some objects could not be listed.
+    pub fn gaps(&self) -> impl Iterator<Item = (&Kind, &Error)> {
+        self.followed.iter().filter_map(|(kind, followed)| Some((kind, followed.gap.as_ref()?)))
+    }
+
+    /// Why the copy may be out of date, if it may.
+    pub fn outage(&self) -> Option<&Error> {
+        let broken = self.followed.values().flat_map(|followed| &followed.feeds);
+        broken.filter_map(|feed| feed.broken.as_ref()).find(|error| !error.is_refusal() && !error.is_denied())
+    }
+
+    /// Stores the answer to a read or write, ahead of its watch event.
+    pub fn insert(&mut self, mut object: Value) {
+        crate::plan::pack_field_sets(&mut object);
+        self.live.insert(object);
+    }
+
+    /// Like `insert`, but not for an answer that is a `Scale` or anything else that no watch follows.
+    pub fn insert_if_known(&mut self, object: Value) {
+        if self.live.get(&Id::of(&object)).is_some() {
+            let keep = self.keep.read().expect("no panic holds this lock").clone();
+            keep(object).into_iter().for_each(|object| self.insert(object));
+        }
+    }
+
+    /// Returns when there is something for `take_changed`, or a watch has broken or recovered. Safe to cancel.
+    pub async fn wait(&mut self) {
+        if self.changed.is_empty() {
+            self.next_update().await;
+        }
+    }
+
+    pub async fn next_update(&mut self) {
+        self.is_watching.send_if_modified(|is_watching| !std::mem::replace(is_watching, true));
+        let (query, update) = self.receiver.recv().await.expect("the mirror holds a sender");
+        self.take(&query, update);
+        self.catch_up();
+    }
+
+    /// Takes in what the watches have said so far.
+    pub fn catch_up(&mut self) {
+        while let Ok((query, update)) = self.receiver.try_recv() {
+            self.take(&query, update);
+        }
+    }
+
+    /// The objects that watches changed since the last call.
+    pub fn take_changed(&mut self) -> BTreeSet<Id> {
+        std::mem::take(&mut self.changed)
+    }
+
+    fn take(&mut self, query: &Arc<Query>, update: Update) {
+        let mut feeds = self.followed.get_mut(&query.resource.kind).into_iter().flat_map(|it| &mut it.feeds);
+        let Some(feed) = feeds.find(|feed| Arc::ptr_eq(&feed.query, query)) else { return };
+        feed.broken = None;
+        match update {
+            Update::Broken(error) => feed.broken = Some(error),
+            Update::Changed(object) => self.changed.extend([self.live.insert(object)]),
+            Update::Deleted(object) => {
+                self.changed
+                    .extend(self.live.get(&Id::of(&object)).is_some().then(|| self.live.delete(&object)));
+            }
+            Update::Listed(objects) => {
+                let changed = self.take_list(query, objects);
+                self.changed.extend(changed);
+            }
+        }
+    }
+
+    /// Returns the objects that were or are in the list.
+    fn take_list(&mut self, query: &Query, objects: Vec<Value>) -> HashSet<Id> {
+        let kind = &query.resource.kind;
+        let mut ids: HashSet<Id> = objects.into_iter().map(|object| self.live.insert(object)).collect();
+        let known = self.live.of_kind(kind).map(Id::of);
+        let gone: Vec<Id> = known
+            .filter(|id| ["", &id.namespace].contains(&&*query.namespace) && !ids.contains(id))
+            .collect();
+        gone.iter().for_each(|id| self.live.forget(id));
+        ids.extend(gone);
+        if query.labels.is_none() {
+            self.live.mark_listed(kind, &query.namespace);
+        }
+        ids
+    }
+
+    async fn start(&self, want: Want) -> (Followed, Vec<Vec<Value>>) {
+        let open = |namespace: &str| {
+            self.open(Query { labels: want.labels.clone(), ..Query::new(want.resource.clone(), namespace) })
+        };
+        let mut answers = Vec::new();
+        if want.everywhere || want.namespaces.is_empty() {
+            answers.push(open("").await);
+        }
+        if !want.namespaces.is_empty() && matches!(answers[..], [] | [Err(Error::Denied(_))]) {
+            answers = join_all(want.namespaces.iter().map(|namespace| open(namespace))).await;
+        }
+        let gap = answers.iter().find_map(|answer| answer.as_ref().err()).cloned();
+        let (feeds, lists) = answers.into_iter().flatten().unzip();
+        (Followed { want, feeds, gap }, lists)
+    }
+
+    async fn open(&self, query: Query) -> Result<(Feed, Vec<Value>), Error> {
+        let keep = self.keep.clone();
+        let keep: Keep = Arc::new(move |object| keep.read().expect("no panic holds this lock")(object));
+        let mut updates = Box::pin(self.cluster.watch(query.clone(), keep));
+        // On a task of its own, so that several lists are parsed at once.
+        let first = tokio::spawn(async move { (updates.next().await, updates) });
+        let (first, updates) = first.await.expect("a list does not panic");
+        let objects = first.expect("a watch never ends").into_list()?;
+        let query = Arc::new(query);
+        let task =
+            tokio::spawn(forward(query.clone(), updates, self.is_watching.subscribe(), self.sender.clone()));
+        Ok((Feed { query, task, broken: None }, objects))
+    }
+}
+
+async fn forward(
+    query: Arc<Query>,
+    mut updates: impl Stream<Item = Update> + Unpin,
+    mut is_watching: watch::Receiver<bool>,
+    sender: mpsc::UnboundedSender<(Arc<Query>, Update)>,
+) {
+    if is_watching.wait_for(|&is_watching| is_watching).await.is_ok() {
+        while updates.next().await.is_some_and(|update| sender.send((query.clone(), update)).is_ok()) {}
+    }
+}

@@ -1,0 +1,19 @@
+//! The edge to the Kubernetes API server. Objects cross it as plain JSON, so no field is lost.
+
+mod client;
+mod discovery;
+mod error;
+mod lease;
+mod mirror;
+mod objects;
+mod store;
+mod watch;
+
+pub use client::{Cluster, concurrently};
+pub use discovery::{Discovery, Resource};
+pub use error::Error;
+pub use lease::Lease;
+pub use mirror::{Mirror, Want};
+pub use objects::Mode;
+pub use store::Store;
+pub use watch::{Keep, Query, Update};

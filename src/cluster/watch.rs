@@ -1,0 +1,215 @@
+//! Lists and watches of one kind.
+
+use std::borrow::Cow;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use kube::api::{Api, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::runtime::watcher::{self, Event, watcher};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::client::DEADLINE;
+use super::{Cluster, Error, Resource};
+use crate::manifest::Json;
+
+/// Trims an object as it arrives, or drops it, so that memory follows the set and not the cluster.
+pub type Keep = Arc<dyn Fn(Value) -> Option<Value> + Send + Sync>;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Query {
+    pub resource: Resource,
+    /// Empty for all.
+    pub namespace: String,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Update {
+    /// All that there is. It comes first, and again after each break.
+    Listed(Vec<Value>),
+    Changed(Value),
+    Deleted(Value),
+    /// What was said so far may be out of date until the next `Listed`.
+    Broken(Error),
+}
+
+impl Query {
+    pub fn new(resource: Resource, namespace: &str) -> Self {
+        Self { resource, namespace: namespace.to_owned(), labels: None, fields: None }
+    }
+
+    pub fn labelled(self, selector: &str) -> Self {
+        Self { labels: Some(selector.to_owned()), ..self }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { fields: Some(format!("metadata.name={name}")), ..self }
+    }
+}
+
+impl Cluster {
+    pub async fn list(&self, query: Query) -> Result<Vec<Value>, Error> {
+        self.list_keeping(query, Arc::new(Some)).await
+    }
+
+    pub async fn list_keeping(&self, query: Query, keep: Keep) -> Result<Vec<Value>, Error> {
+        pin!(self.watch(query, keep)).next().await.expect("a watch never ends").into_list()
+    }
+
+    /// Lists, then follows for as long as the stream is polled. It never ends.
+    pub fn watch(&self, query: Query, keep: Keep) -> impl Stream<Item = Update> + Send + use<> {
+        let watch =
+            Watch { events: self.events(&query), cluster: self.clone(), query, keep, pause: Duration::ZERO };
+        stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) })
+    }
+
+    fn events(&self, query: &Query) -> Events {
+        let api = Api::<Raw>::all_with(self.client.clone(), query);
+        let config = watcher::Config {
+            label_selector: query.labels.clone(),
+            field_selector: query.fields.clone(),
+            ..Default::default()
+        };
+        watcher(api, config).boxed()
+    }
+}
+
+impl Update {
+    /// Reads a watch's first update.
+    pub(super) fn into_list(self) -> Result<Vec<Value>, Error> {
+        match self {
+            Self::Listed(objects) => Ok(objects),
+            Self::Broken(error) => Err(error),
+            Self::Changed(_) | Self::Deleted(_) => unreachable!("a watch starts with its list"),
+        }
+    }
+}
+
+type Events = stream::BoxStream<'static, watcher::Result<Event<Raw>>>;
+
+struct Watch {
+    cluster: Cluster,
+    query: Query,
+    keep: Keep,
+    events: Events,
+    /// Before the next list. It grows with each break in a row.
+    pause: Duration,
+}
+
+impl Watch {
+    async fn next(&mut self) -> Update {
+        if !self.pause.is_zero() {
+            sleep(self.pause).await;
+        }
+        let error = match self.read().await {
+            Ok(update) => {
+                self.pause = Duration::ZERO;
+                return update;
+            }
+            Err(error) => error,
+        };
+        // One who may list but not watch gets a list every few seconds instead.
+        let shortest = Duration::from_millis(if error.is_denied() { 2000 } else { 200 });
+        let longest = Duration::from_secs(if error.is_denied() { 30 } else { 2 });
+        self.pause = (2 * self.pause).clamp(shortest, longest);
+        // kube would resume in silence, and nobody could tell when the objects are current again.
+        self.events = self.cluster.events(&self.query);
+        Update::Broken(error)
+    }
+
+    async fn read(&mut self) -> Result<Update, Error> {
+        let mut listing: Option<Vec<Value>> = None;
+        loop {
+            let event = match listing {
+                Some(_) => {
+                    timeout(DEADLINE, self.events.next()).await.map_err(|_| self.cluster.timed_out())?
+                }
+                None => self.events.next().await,
+            };
+            match event.expect("kube's watcher never ends").map_err(|error| self.failure(error))? {
+                Event::Init => listing = Some(Vec::new()),
+                Event::InitApply(raw) => listing.get_or_insert_default().extend(self.kept(raw)),
+                Event::InitDone => return Ok(Update::Listed(listing.unwrap_or_default())),
+                Event::Delete(raw) => return Ok(Update::Deleted(raw.json)),
+                Event::Apply(raw) => {
+                    if let Some(object) = self.kept(raw) {
+                        return Ok(Update::Changed(object));
+                    }
+                }
+            }
+        }
+    }
+
+    fn kept(&self, Raw { mut json, .. }: Raw) -> Option<Value> {
+        // Lists of built-in kinds leave these out.
+        json["apiVersion"] = self.query.resource.api_version.as_str().into();
+        json["kind"] = self.query.resource.kind.name.as_ref().into();
+        (self.keep)(json)
+    }
+
+    fn failure(&self, error: watcher::Error) -> Error {
+        use watcher::Error::*;
+        match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+                self.cluster.failure(error)
+            }
+            WatchError(status) => Error::from_status(status.code, &status.message),
+            NoResourceVersion => Error::Refused { code: 405, message: error.to_string() },
+        }
+    }
+}
+
+/// Any object, in the shape that kube's watcher needs.
+#[derive(Debug, Clone)]
+struct Raw {
+    metadata: Box<ObjectMeta>,
+    json: Value,
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut json = Value::deserialize(deserializer)?;
+        crate::plan::pack_field_sets(&mut json);
+        let resource_version = Some(json.resource_version().to_owned());
+        Ok(Self { metadata: Box::new(ObjectMeta { resource_version, ..Default::default() }), json })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = Query;
+    type Scope = DynamicResourceScope;
+
+    fn kind(query: &Query) -> Cow<'_, str> {
+        Cow::Borrowed(&query.resource.kind.name)
+    }
+
+    fn group(query: &Query) -> Cow<'_, str> {
+        Cow::Borrowed(&query.resource.kind.group)
+    }
+
+    fn version(query: &Query) -> Cow<'_, str> {
+        query.resource.api_version.rsplit('/').next().unwrap_or_default().into()
+    }
+
+    fn plural(query: &Query) -> Cow<'_, str> {
+        Cow::Borrowed(&query.resource.plural)
+    }
+
+    fn url_path(query: &Query, _: Option<&str>) -> String {
+        query.resource.path(&query.namespace, "")
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

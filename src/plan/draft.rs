@@ -1,0 +1,190 @@
+//! What one object needs: nothing, to be created, or an apply whose effect a dry run will show.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::change::{Action, Change};
+use super::compare::{Spot, counterpart, covers};
+use super::fields;
+use super::mask::Mask;
+use super::outline::{self, OUTLINE, has_decrypted_values};
+use super::set::{MANAGER, PART_OF, Set};
+use super::takeover::{Takeover, other_manager, takeover, undeclared};
+use super::visible::Lens;
+use crate::manifest::{Config, FieldPath, Id, Json, Kind, Object, Step};
+
+/// The terms on which a set's objects are compared and applied.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub set: &'a Set,
+    pub config: &'a Config,
+    /// The workloads whose replicas an autoscaler decides.
+    pub autoscaled: &'a BTreeSet<Id>,
+    /// Take objects from other sets and tools.
+    pub adopt: bool,
+}
+
+pub enum Comparison {
+    Current,
+    Differs(Draft),
+    /// Someone else, named here, manages it.
+    Foreign(&'static str),
+}
+
+/// An apply that is ready to send.
+#[derive(Debug, Clone)]
+pub struct Draft {
+    pub body: Value,
+    takeover: Option<Takeover>,
+    /// The write is needed for the set's own bookkeeping, even if nothing visible changes.
+    is_due: bool,
+    is_rewritten: bool,
+    is_adoption: bool,
+    taken_from: Option<&'static str>,
+}
+
+/// The targets of these HorizontalPodAutoscalers.
+pub fn autoscaled<'a>(autoscalers: impl Iterator<Item = &'a Value>) -> BTreeSet<Id> {
+    let target = |autoscaler: &Value| {
+        let target = &autoscaler["spec"]["scaleTargetRef"];
+        Kind::of(target).id(autoscaler.namespace(), target["name"].text())
+    };
+    autoscalers.map(target).collect()
+}
+
+pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Comparison {
+    let mut body = object.json.clone();
+    body["metadata"]["labels"][PART_OF] = terms.set.id.as_str().into();
+    body["metadata"]["annotations"][OUTLINE] = outline::write(object).into();
+    let mut draft = Draft {
+        body,
+        takeover: None,
+        is_due: true,
+        is_rewritten: false,
+        is_adoption: false,
+        taken_from: None,
+    };
+    let Some(live) = live else { return Comparison::Differs(draft) };
+
+    draft.taken_from = other_manager(live, terms.set);
+    if let Some(manager) = draft.taken_from.filter(|_| !terms.adopt) {
+        return Comparison::Foreign(manager);
+    }
+    let ignored = leave_ignored(&mut draft.body, &object.id, live, terms);
+    let is_same_outline = live.annotation(OUTLINE) == draft.body.annotation(OUTLINE);
+    draft.is_adoption = !terms.set.owns(live);
+    draft.takeover = takeover(live, &draft.body, &ignored, draft.is_adoption);
+    draft.is_due = draft.is_adoption || !is_same_outline || draft.takeover.is_some();
+    draft.is_rewritten = object.id.kind.is_custom() && is_written_back(live);
+    let is_covered = || covers(live, &draft.body, Spot::default(), draft.is_rewritten);
+    if !draft.is_due && is_covered() && undeclared(live, &draft.body).is_empty() {
+        return Comparison::Current;
+    }
+    Comparison::Differs(draft)
+}
+
+fn is_written_back(live: &Value) -> bool {
+    let entries = live["metadata"]["managedFields"].items();
+    entries.iter().any(|entry| entry["operation"] == "Update" && entry["subresource"].is_null())
+}
+
+/// Makes `body` leave the ignored fields as they are, and returns their paths in `live`.
+fn leave_ignored(body: &mut Value, id: &Id, live: &Value, terms: Terms) -> Vec<FieldPath> {
+    let expand = |object: &Value| -> Vec<_> {
+        terms.config.ignored(id).iter().flat_map(|it| it.expand(object)).collect()
+    };
+    let (mut ignored, declared) = (expand(live), expand(body));
+    // An autoscaler rests at zero, so stopping and starting stay with Git.
+    if terms.autoscaled.contains(id) && body["spec"]["replicas"] != 0 && live["spec"]["replicas"].count() > 0
+    {
+        ignored.push("spec.replicas".into());
+    }
+    // What someone removed stays removed, but a new list item starts with Git's values.
+    for path in declared.iter().rev() {
+        if translate(path, body, live).is_some_and(|at| at.get(live).is_none()) {
+            path.remove(body);
+        }
+    }
+    let owners = if ignored.is_empty() { Vec::new() } else { fields::owners(live) };
+    for path in ignored.iter().rev() {
+        let (Some(at), Some(value)) = (translate(path, live, body), path.get(live)) else { continue };
+        // Dropping a field that is ours alone would reset it.
+        if owners.iter().any(|owner| owner.manager() != MANAGER && owner.owns(path, live)) {
+            at.remove(body);
+        } else {
+            set(&at, body, value);
+        }
+    }
+    ignored
+}
+
+/// The same field in another version of the object, whose lists may be in another order.
+fn translate(path: &FieldPath, mut from: &Value, mut to: &Value) -> Option<FieldPath> {
+    let steps = path.0.iter().map(|step| match step {
+        Step::Key(key) => {
+            (from, to) = (&from[key], &to[key]);
+            Some(step.clone())
+        }
+        Step::Index(index) => {
+            let at = counterpart(to, *index, &from[index])?;
+            (from, to) = (&from[index], &to[at]);
+            Some(Step::Index(at))
+        }
+    });
+    steps.collect::<Option<_>>().map(FieldPath)
+}
+
+/// Sets a field whose parent exists.
+fn set(path: &FieldPath, body: &mut Value, value: &Value) {
+    let Some((last, parent)) = path.0.split_last() else { return };
+    match (FieldPath(parent.to_vec()).get_mut(body), last) {
+        (Some(Value::Object(map)), Step::Key(key)) => drop(map.insert(key.clone(), value.clone())),
+        (Some(Value::Array(items)), Step::Index(index)) => items[*index] = value.clone(),
+        _ => {}
+    }
+}
+
+impl Draft {
+    /// The merge patch that must go before the apply.
+    pub fn takeover_patch(&self) -> Option<&Value> {
+        self.takeover.as_ref().map(|takeover| &takeover.patch)
+    }
+
+    /// Takes out what the takeover will remove and a dry run cannot show. True if that was anything.
+    pub fn remove_stale(&self, predicted: &mut Value) -> bool {
+        let Some(takeover) = self.takeover.as_ref().filter(|takeover| !takeover.stale.is_empty()) else {
+            return false;
+        };
+        fields::remove(&takeover.stale, predicted);
+        true
+    }
+
+    /// A stand-in for the dry run's answer, where the server gives none.
+    pub fn overlay(&self, live: &Value) -> Value {
+        let mut overlaid = live.clone();
+        fields::remove(&undeclared(live, &self.body), &mut overlaid);
+        json_patch::merge(&mut overlaid, &self.body);
+        overlaid
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.is_due
+    }
+
+    /// The visible change from `live` to `predicted`, if there is one.
+    pub fn change(&self, object: &Object, live: &Value, predicted: &Value) -> Option<Change> {
+        let lens = Lens {
+            is_taking_over: self.takeover.is_some() || self.is_adoption,
+            is_rewritten: self.is_rewritten,
+        };
+        let (before, after) = lens.view(live, predicted, &object.json);
+        if before == after && !self.is_adoption {
+            return None;
+        }
+        let action = if self.is_adoption { Action::Adopt } else { Action::Update };
+        let mask = Mask { known: &object.decrypted, distrusts_old: has_decrypted_values(live) };
+        let change = Change::new(action, &object.id).showing(&before, &after, &mask);
+        Some(Change { reason: self.taken_from.map(|manager| format!("taken from {manager}")), ..change })
+    }
+}

@@ -1,0 +1,28 @@
+//! Desired and live objects in; changes, their order and the guards on deletion out.
+
+mod change;
+mod compare;
+mod draft;
+mod fields;
+mod interest;
+mod mask;
+mod normalize;
+mod order;
+mod outline;
+mod prune;
+mod record;
+mod set;
+mod takeover;
+mod visible;
+
+pub use change::{Action, Change};
+pub use draft::{Comparison, Draft, Terms, autoscaled, compare};
+pub use fields::pack_field_sets;
+pub use interest::Interest;
+pub use mask::secrets_of;
+pub use normalize::{duplicates, normalize};
+pub use order::{Dependencies, Stage, Tier, dependencies, prerequisites, starts_a_model};
+pub use prune::{Fate, KEPT, fate, is_replaceable, lets_data_go, mass_deletion, opt_out};
+pub use record::{FORMAT, Record, Suspension, check_format};
+pub use set::{MANAGER, PART_OF, PATCH_MANAGER, Set};
+pub use takeover::{has_made_up_manager, last_editor, release};

@@ -1,0 +1,54 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::manifest::Id;
+
+/// An edit to the cluster that Git did not ask for. It names fields, never their values.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drift {
+    #[serde(flatten)]
+    pub id: Id,
+    pub time: Timestamp,
+    pub fields: Vec<String>,
+    /// The field manager that made it. Kubernetes keeps no trace of who removed a field or an object.
+    pub manager: Option<String>,
+    pub is_deletion: bool,
+    /// It has been undone so often that nimsync now waits longer each time.
+    pub is_fight: bool,
+}
+
+impl Drift {
+    pub fn deletion(id: &Id) -> Self {
+        Self {
+            id: id.clone(),
+            time: Timestamp::now(),
+            fields: vec![],
+            manager: None,
+            is_deletion: true,
+            is_fight: false,
+        }
+    }
+
+    /// What happened to the object.
+    pub fn what(&self) -> String {
+        let by = self.manager.as_ref().map(|manager| format!(" by {manager}")).unwrap_or_default();
+        match &self.fields[..] {
+            _ if self.is_deletion => "was deleted".into(),
+            [] => "lost the set's label".into(),
+            fields => format!("had {} changed{by}", fields.join(", ")),
+        }
+    }
+
+    pub fn outcome(&self) -> &'static str {
+        if self.is_fight { "drift undone, but another writer fights it; backing off" } else { "drift undone" }
+    }
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}: {}", self.id, self.what(), self.outcome())
+    }
+}

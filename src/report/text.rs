@@ -1,0 +1,257 @@
+//! Reports and diffs for a terminal. The colours are always there; the output stream strips them in a pipe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
+
+use super::{Diff, Entry, Report, State, plural, short};
+use crate::check::{self, Finding};
+use crate::health;
+use crate::manifest::redact::line;
+use crate::nim::gpus::{Effect, Gpus, ModelChange};
+use crate::plan::{Action, Change};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+const RED: Style = AnsiColor::Red.on_default();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const BLUE: Style = AnsiColor::Blue.on_default();
+const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// A list longer than this is cut to what needs attention.
+const SHORT_LIST: usize = 20;
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", line(&text.to_string()))
+}
+
+pub fn state_style(state: State) -> Style {
+    match state {
+        State::Ready => GREEN,
+        State::Progressing | State::Held => YELLOW,
+        State::Failed => RED,
+        State::Superseded => DIM,
+    }
+}
+
+pub fn health_style(state: health::State) -> Style {
+    match state {
+        health::State::Ready => GREEN,
+        health::State::Stopped => BLUE,
+        health::State::Progressing => YELLOW,
+        health::State::Failed => RED,
+    }
+}
+
+/// Lines of cells in aligned columns, each line after `indent`.
+pub fn table(indent: &str, rows: &[Vec<(Style, String)>]) -> String {
+    let rows: Vec<Vec<_>> =
+        rows.iter().map(|row| row.iter().map(|(style, text)| (*style, line(text))).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| text.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let mut text = String::new();
+    for row in &rows {
+        let last = row.iter().rposition(|(_, text)| !text.is_empty()).unwrap_or_default();
+        let cells = row.iter().zip(&widths).take(last + 1).enumerate().filter(|(_, (_, width))| **width > 0);
+        let cells = cells.map(|(column, ((style, cell), width))| {
+            let padding = if column == last { 0 } else { width + 2 - cell.chars().count() };
+            format!("{style}{cell}{style:#}{:padding$}", "")
+        });
+        text += &format!("{indent}{}\n", cells.collect::<String>());
+    }
+    text
+}
+
+/// Such as `3m 12s`.
+pub fn span(from: Timestamp, to: Timestamp) -> String {
+    let millis = to.duration_since(from).as_millis().max(0);
+    match millis / 1000 {
+        ..10 => format!("{:.1}s", millis as f64 / 1000.0),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+/// Such as `GPUs 4 → 2 of 8`; none for a set without models.
+pub fn gpus(gpus: Gpus, has_models: bool) -> Option<String> {
+    let after = if gpus.after == gpus.before { String::new() } else { format!(" → {}", gpus.after) };
+    let capacity = gpus.capacity.map(|capacity| format!(" of {capacity}")).unwrap_or_default();
+    (has_models || gpus.before + gpus.after > 0).then(|| format!("GPUs {}{after}{capacity}", gpus.before))
+}
+
+/// Such as `2 to update, 1 to delete`, in the words that `word` gives.
+pub fn tally<'a>(
+    changes: impl IntoIterator<Item = &'a Change>,
+    word: impl Fn(Action) -> String,
+) -> Option<String> {
+    let mut counts = BTreeMap::<Action, usize>::new();
+    changes.into_iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
+    let parts: Vec<_> =
+        counts.into_iter().map(|(action, count)| format!("{count} {}", word(action))).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// The most serious first, each after a blank line.
+pub fn findings(findings: &[Finding]) -> String {
+    let mut sorted: Vec<_> = findings.iter().collect();
+    sorted.sort_by_key(|finding| finding.severity);
+    let mut counts = BTreeMap::<&str, usize>::new();
+    let mut text = String::new();
+    for finding in sorted {
+        let count = counts.entry(&finding.rule).or_default();
+        *count += 1;
+        if *count <= SHORT_LIST {
+            text += &format!("\n{}\n", check::show(finding).trim_end());
+        }
+    }
+    for (rule, count) in counts.into_iter().filter(|(_, count)| *count > SHORT_LIST) {
+        text += &format!(
+            "\n{}\n",
+            paint(DIM, format!("and {} more of {rule}; -o json lists them all", count - SHORT_LIST))
+        );
+    }
+    text
+}
+
+/// The models to which something happens.
+pub fn models(models: &[ModelChange]) -> String {
+    let row = |model: &ModelChange| {
+        let ModelChange { id, before, after, effect } = model;
+        let shift = |from: u64, to: u64, noun: &str| match plural(to as usize, noun) {
+            to_text if from == to => to_text,
+            _ => format!("{from} → {to} {noun}s"),
+        };
+        let estimate = if after.estimated { " (estimated)" } else { "" };
+        let peak = after.peak_gpus.map(|peak| format!(", up to {peak}")).unwrap_or_default();
+        vec![
+            (BOLD, format!("{}/{}", id.namespace, id.name)),
+            (if *effect == Effect::GoesOffline { YELLOW } else { Style::new() }, effect.to_string()),
+            (DIM, shift(before.replicas, after.replicas, "replica")),
+            (DIM, shift(before.gpus, after.gpus, "GPU") + estimate + &peak),
+        ]
+    };
+    let affected: Vec<_> = models.iter().filter(|model| model.effect != Effect::None).collect();
+    table("  ", &affected.iter().take(SHORT_LIST).map(|model| row(model)).collect::<Vec<_>>())
+        + &more(affected.len(), "model")
+}
+
+fn more(count: usize, noun: &str) -> String {
+    match count.saturating_sub(SHORT_LIST) {
+        0 => String::new(),
+        rest => format!("  {}\n", paint(DIM, format!("and {}", plural(rest, &format!("more {noun}"))))),
+    }
+}
+
+fn action_style(action: Action) -> Style {
+    match action {
+        Action::Create => GREEN,
+        Action::Update | Action::Adopt => YELLOW,
+        Action::Delete => RED,
+        Action::Keep => BLUE,
+    }
+}
+
+/// A one-line summary, what happens to the models, the findings, and each object's unified diff.
+pub fn diff(diff: &Diff) -> String {
+    let Diff { changes, gpus: totals, models: affected, findings: found } = diff;
+    let summary =
+        tally(changes, |action| format!("to {}", action.verb())).unwrap_or_else(|| "No changes".into());
+    let summary = Vec::from_iter([Some(summary), gpus(*totals, !affected.is_empty())].into_iter().flatten())
+        .join(" · ");
+    let mut text = format!("{}\n{}{}", paint(BOLD, summary), models(affected), findings(found));
+    for change in changes {
+        let reason = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let heading =
+            paint(action_style(change.action).bold(), format!("{} {}", change.action.verb(), change.id));
+        text += &format!("\n{heading}{}\n", line(&reason));
+        for row in change.diff.lines() {
+            let style = [('+', GREEN), ('-', RED), ('@', CYAN)]
+                .iter()
+                .find(|(sign, _)| row.starts_with(*sign))
+                .map(|it| it.1);
+            text += &format!("{}\n", paint(style.unwrap_or_default(), row));
+        }
+    }
+    text
+}
+
+/// The first line of a report.
+pub fn headline(report: &Report) -> String {
+    let state = paint(state_style(report.state).bold(), report.state);
+    let title = format!("{} at {}", report.name, short(&report.commit));
+    format!("{state}  {}  {}", paint(BOLD, title), line(&report.subject)).trim_end().to_owned() + "\n"
+}
+
+pub fn report(report: &Report) -> String {
+    let is_held = report.state == State::Held;
+    let facts = [
+        tally(
+            &report.changes,
+            |action| if is_held { format!("to {}", action.verb()) } else { action.done().into() },
+        )
+        .or(Some(if report.is_rejected() { "nothing applied" } else { "no changes" }.into())),
+        gpus(report.gpus, !report.models.is_empty()),
+        report.finished.filter(|_| !report.is_rejected()).map(|finished| span(report.started, finished)),
+    ];
+    let facts = paint(DIM, Vec::from_iter(facts.into_iter().flatten()).join(" · "));
+    let mut text = format!("{}  {}\n  {facts}\n", headline(report), line(&report.summary));
+    for section in [models(&report.models), objects(report)].iter().filter(|section| !section.is_empty()) {
+        text += &format!("\n{section}");
+    }
+    for drift in &report.drift {
+        text += &format!("  {}\n", paint(DIM, format!("{:.0}  {drift}", drift.time)));
+    }
+    text += &findings(&report.findings);
+    if is_held {
+        let approve = format!("nimsync approve {} --name {}", short(&report.commit), report.name);
+        text += &format!(
+            "\nNothing was applied. If this is meant, run `{approve}`, or sync with --allow-mass-delete.\n"
+        );
+    }
+    text
+}
+
+/// Each object that changed or is not ready, the worst first.
+fn objects(report: &Report) -> String {
+    let changes: BTreeMap<_, _> = report.changes.iter().map(|change| (&change.id, change)).collect();
+    let is_telling = |entry: &&Entry| entry.state != health::State::Ready || changes.contains_key(&entry.id);
+    let mut entries: Vec<_> = report.objects.iter().filter(is_telling).collect();
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.state.max(health::State::Ready)));
+    let listed: BTreeSet<_> = entries.iter().map(|entry| &entry.id).collect();
+    let judged = entries.iter().map(|entry| {
+        let done =
+            changes.get(&entry.id).filter(|_| !entry.unapplied).map_or("", |change| change.action.done());
+        let since = if entry.already_failing { "(failing before this commit) " } else { "" };
+        let state = (health_style(entry.state), entry.state.to_string());
+        vec![
+            state,
+            (Style::new(), entry.id.to_string()),
+            (DIM, done.into()),
+            (Style::new(), format!("{since}{}", entry.reason)),
+        ]
+    });
+    let gone = changes
+        .values()
+        .filter(|change| !listed.contains(&change.id) && change.action >= Action::Delete)
+        .map(|change| {
+            let word = if report.state == State::Held { change.action.verb() } else { change.action.done() };
+            let reason = (Style::new(), change.reason.clone().unwrap_or_default());
+            vec![
+                (action_style(change.action), word.into()),
+                (Style::new(), change.id.to_string()),
+                (DIM, String::new()),
+                reason,
+            ]
+        });
+    let open = entries.iter().filter(|entry| entry.state > health::State::Ready).count();
+    let mut rows: Vec<_> = judged.collect();
+    rows.splice(open..open, gone);
+    table("  ", &rows[..rows.len().min(SHORT_LIST)]) + &more(rows.len(), "object")
+}

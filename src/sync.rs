@@ -1,0 +1,172 @@
+//! One pass: a rendered commit becomes the cluster's state, and a report says so.
+//!
+//! `diff`, `check --cluster` and `review --cluster` stop after [`Syncer::plan`]. `sync` runs
+//! [`Syncer::pass`] and then [`Syncer::observe`] until all has settled. The agent does both for ever.
+
+mod apply;
+mod commit;
+mod desired;
+mod drift;
+mod fights;
+mod guard;
+mod inspect;
+mod journal;
+mod memo;
+mod observe;
+mod outlook;
+mod platform;
+mod preview;
+mod prune;
+mod release;
+mod survey;
+mod track;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::Instant;
+
+pub use commit::{Commit, Loader};
+pub use desired::{Assumptions, Desired};
+pub use guard::WrongSource;
+pub use journal::Notice;
+pub use platform::Platform;
+pub use preview::Plan;
+
+use crate::check::has_errors;
+use crate::cluster::{Cluster, Mirror, Store};
+use crate::manifest::Id;
+use crate::nim::Version;
+use crate::plan::{Interest, Set};
+use crate::report::{Report, State};
+
+/// What the one who runs nimsync decides, and no commit can.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// For objects that name none; it wins over `nimsync.yaml`.
+    pub namespace: Option<String>,
+    pub operator: Option<Version>,
+    /// CRDs for kinds whose own the cluster does not show.
+    pub crds: Vec<Arc<Value>>,
+    pub adopt: bool,
+    pub allow_mass_delete: bool,
+    /// Let the set follow another repository or path than before.
+    pub change_source: bool,
+    /// Empty for no limit.
+    pub allowed_namespaces: BTreeSet<String>,
+    /// Undo drift, as the agent does.
+    pub heal: bool,
+    /// Nothing will be applied, so the server is asked about new objects too.
+    pub preview: bool,
+}
+
+pub struct Syncer {
+    pub cluster: Cluster,
+    pub store: Store,
+    pub mirror: Mirror,
+    pub platform: Platform,
+    options: Options,
+    interest: Option<Arc<Interest>>,
+    memos: desired::Memos,
+    settled: preview::Settled,
+    /// The last good commit, which stays enforced while later ones fail.
+    enforced: Option<Arc<Desired>>,
+    tracks: track::Tracks,
+    /// Members that have changed, and may have drifted.
+    suspects: BTreeSet<Id>,
+    fights: fights::Fights,
+    ticked: Instant,
+    journal: journal::Journal,
+}
+
+impl Syncer {
+    pub async fn open(cluster: Cluster, set: Set, options: Options) -> Result<Self> {
+        Ok(Self::new(Store::open(cluster.clone(), set).await?, cluster, options))
+    }
+
+    pub fn new(store: Store, cluster: Cluster, options: Options) -> Self {
+        Self {
+            mirror: Mirror::new(cluster.clone()),
+            platform: Platform::default(),
+            cluster,
+            store,
+            options,
+            interest: None,
+            memos: Default::default(),
+            settled: Default::default(),
+            enforced: None,
+            tracks: Default::default(),
+            suspects: BTreeSet::new(),
+            fights: Default::default(),
+            ticked: Instant::now(),
+            journal: Default::default(),
+        }
+    }
+
+    /// Works out what the commit would change, and writes nothing.
+    pub async fn plan(&mut self, commit: &Commit) -> Result<Plan> {
+        let mut desired = self.normalize(commit).await?;
+        if has_errors(&desired.findings) {
+            return Ok(Plan::unworkable(desired));
+        }
+        let unseen = self.survey(&desired).await?;
+        let live = &self.mirror.live;
+        let schemas = self.platform.schemas(&self.options.crds, commit);
+        let operator = self.platform.operator(self.options.operator, &schemas);
+        desired.adapt(operator, Some(live));
+        let previous = |id: &Id| live.get(id);
+        desired.check(&mut self.memos, &schemas, &previous, Some(live), self.platform.kubernetes);
+        desired.findings.extend(self.blind_spots());
+        desired.note_autoscalers(live, &self.store.set);
+
+        let steps = self.preview(&desired, &desired.objects, &unseen).await?;
+        let leaving = self.leaving(&desired).await?;
+        let mut plan = Plan::new(desired, steps, leaving);
+        plan.weigh(&self.mirror.live, &self.store.set);
+        Ok(plan)
+    }
+
+    /// Applies the commit unless it has errors or is held, and stores its report. It does not wait for readiness.
+    pub async fn pass(&mut self, commit: &Commit) -> Result<Report> {
+        let started = Timestamp::now();
+        self.guard_source(commit)?;
+        let plan = self.plan(commit).await?;
+        let mut report = self.begin_report(commit, &plan, started);
+        if let Some((state, why)) = self.objection(commit, &plan) {
+            report.reject(state, why);
+            return self.record_rejection(commit, report).await;
+        }
+        self.authorize(&plan).await?;
+
+        let Plan { desired, steps, leaving, .. } = plan;
+        let desired = Arc::new(desired);
+        self.record_start(commit, &desired, report).await?;
+        self.tracks.follow(&desired, &self.mirror.live);
+        self.enforced = Some(desired.clone());
+        steps.iter().for_each(|step| self.tracks.stand(&step.object.id, track::Standing::Waiting));
+        let (removals, leaving) =
+            leaving.into_iter().partition(|it| desired.get_absent(&it.id).is_some() && it.is_deletion());
+        self.apply(&desired, steps, removals).await?;
+        self.prune(&desired, leaving).await?;
+        self.observe().await?;
+        Ok(self.report().expect("a commit is in force"))
+    }
+
+    /// Why nothing of the commit may be applied.
+    pub fn objection(&self, commit: &Commit, plan: &Plan) -> Option<(State, String)> {
+        let is_approved =
+            self.options.allow_mass_delete || self.store.record.approved.as_ref() == Some(&commit.revision);
+        match plan.first_error() {
+            Some(error) => Some((State::Failed, error)),
+            None => Some((State::Held, plan.mass_deletion().filter(|_| !is_approved)?)),
+        }
+    }
+
+    /// The revision in force.
+    pub fn enforced(&self) -> Option<&str> {
+        self.enforced.as_ref().map(|desired| desired.revision.as_str())
+    }
+}

@@ -1,0 +1,233 @@
+//! Writes objects, stage by stage.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::preview::{Step, Way, refusal};
+use super::prune::Leaving;
+use super::track::Standing;
+use super::{Desired, Syncer};
+use crate::cluster::{Cluster, Error, Mode, concurrently};
+use crate::manifest::{Id, Kind, Object};
+use crate::nim;
+use crate::plan::{self, Comparison, Stage, Terms, Tier};
+
+/// For a new CRD to be served, and for a stop to reach its workload.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
+const ATTEMPTS: u32 = 6;
+
+impl Syncer {
+    /// `removals` are the stopped models that leave the cluster. They go with the other stops.
+    pub(super) async fn apply(
+        &mut self,
+        desired: &Desired,
+        steps: Vec<Step>,
+        mut removals: Vec<Leaving>,
+    ) -> Result<()> {
+        let mut stages = BTreeMap::<Stage, Vec<Step>>::new();
+        for step in steps {
+            stages
+                .entry(Stage::of(&step.object.json, self.mirror.live.get(&step.object.id)))
+                .or_default()
+                .push(step);
+        }
+        let mut stops = stages.remove(&Stage::STOP).unwrap_or_default();
+        let live = &self.mirror.live;
+        let starts = stages
+            .values()
+            .flatten()
+            .filter(|it| plan::starts_a_model(&it.object.json, live.get(&it.object.id)));
+        let is_swap = stops.len() + removals.len() > 0 && starts.clone().next().is_some();
+        if is_swap && let Some(start) = self.refused_start(desired, starts.collect()).await? {
+            let ids =
+                stops.drain(..).map(|step| step.object.id.clone()).chain(removals.drain(..).map(|it| it.id));
+            let why = format!("was left running, since the server refuses {start}, which was to start");
+            ids.for_each(|id| self.tracks.stand(&id, Standing::Refused(why.clone())));
+        }
+
+        let stopping: Vec<_> = stops.iter().map(|step| step.object.clone()).collect();
+        self.write_stage(desired, stops).await?;
+        self.delete(removals).await?;
+        if is_swap {
+            self.await_stops(desired, &stopping).await?;
+        }
+        for (stage, steps) in stages {
+            let crds: Vec<_> = steps
+                .iter()
+                .filter(|it| it.object.id.kind == Kind::CRD)
+                .map(|it| it.object.clone())
+                .collect();
+            self.write_stage(desired, steps).await?;
+            if stage.tier == Tier::Foundation && !crds.is_empty() {
+                self.await_kinds(desired, &crds).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A swap must not stop one model for another that cannot start.
+    async fn refused_start(&self, desired: &Desired, starts: Vec<&Step>) -> Result<Option<Id>, Error> {
+        for Step { object, way, .. } in starts {
+            let answer = match way {
+                Way::Apply(Some(answer)) => answer.clone(),
+                Way::Apply(None) => {
+                    match plan::compare(object, None, desired.terms(&self.store.set, false)) {
+                        Comparison::Differs(draft) => {
+                            self.cluster.apply(&draft.body, Mode::DryRun).await.map(drop)
+                        }
+                        _ => Ok(()),
+                    }
+                }
+                Way::Refuse(_) | Way::Foreign(_) => return Ok(Some(object.id.clone())),
+                Way::Replace | Way::AwaitDeletion => Ok(()),
+            };
+            // Its namespace or CRD may come with this commit.
+            let is_awaited = |error: &Error| {
+                error.is_not_found() && desired.get(&Kind::NAMESPACE.id("", &object.id.namespace)).is_some()
+            };
+            match answer {
+                Err(error) if !error.is_refusal() => return Err(error),
+                Err(error) if !is_awaited(&error) => return Ok(Some(object.id.clone())),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    async fn write_stage(&mut self, desired: &Desired, steps: Vec<Step>) -> Result<()> {
+        let mut writes = Vec::new();
+        for Step { object, way, change } in steps {
+            let refused = plan::prerequisites(&object).into_iter().find(|id| self.tracks.is_refused(id));
+            let standing = match (way, refused) {
+                _ if self.obstacle(desired, &object.id).is_some() => Standing::Waiting,
+                (Way::Foreign(manager), _) => Standing::Refused(format!("is now managed by {manager}")),
+                (Way::Refuse(why), _) => Standing::Refused(refusal(&object, &why)),
+                (_, Some(needed)) => {
+                    Standing::Refused(format!("was not applied, since it needs {needed}, which was refused"))
+                }
+                (Way::AwaitDeletion, _) => Standing::Waiting,
+                (Way::Replace, _) => {
+                    self.delete(
+                        self.mirror.live.get(&object.id).map(Leaving::replaced).into_iter().collect(),
+                    )
+                    .await?;
+                    if self.tracks.is_refused(&object.id) { continue } else { Standing::Waiting }
+                }
+                (Way::Apply(_), _) => {
+                    writes.push((object, change));
+                    continue;
+                }
+            };
+            self.tracks.stand(&object.id, standing);
+        }
+        // A member that is dropped takes its volume along.
+        let pipelines = writes.iter().map(|(object, _)| &object.id).filter(|id| id.kind == nim::PIPELINE);
+        self.secure_volumes(pipelines.cloned().collect()).await?;
+        writes.retain(|(object, _)| !self.tracks.is_refused(&object.id));
+
+        let (cluster, set) = (self.cluster.clone(), self.store.set.clone());
+        let terms = desired.terms(&set, self.options.adopt);
+        let previous: Vec<_> = writes.iter().map(|(object, _)| self.mirror.live.share(&object.id)).collect();
+        let answers = writes.into_iter().zip(previous).map(async |((object, change), previous)| {
+            (write(&cluster, &object, previous.as_deref(), terms).await, object, change, previous)
+        });
+        let mut answers = pin!(concurrently(answers));
+        while let Some((answer, object, change, previous)) = answers.next().await {
+            match answer {
+                Ok(live) => {
+                    change.inspect(|change| tracing::info!(object = %object.id, "{}", change.action.done()));
+                    self.settled.insert(&object, &live);
+                    self.mirror.insert(live);
+                    self.tracks.note_write(&object.id, previous);
+                }
+                Err(error) if error.is_refusal() || error.is_denied() => {
+                    let why = refusal(&object, &format!("the server refused it: {error}"));
+                    self.tracks.stand(&object.id, Standing::Refused(why));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// The scheduler must see the old pods going before the new ones ask for their GPUs.
+    async fn await_stops(&mut self, desired: &Desired, stopping: &[Arc<Object>]) -> Result<()> {
+        let deadline = Instant::now() + SHORT_WAIT;
+        loop {
+            self.repair(desired, stopping.iter().map(|object| &object.id)).await?;
+            let live = &self.mirror.live;
+            let applied = stopping.iter().filter(|object| self.tracks.is(&object.id, &Standing::Applied));
+            let mut stopped = applied.flat_map(|object| nim::models(&object.json));
+            if !stopped.any(|model| model.is_stopped_but_running(live))
+                || timeout_at(deadline, self.mirror.next_update()).await.is_err()
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn await_kinds(&mut self, desired: &Desired, crds: &[Arc<Object>]) -> Result<()> {
+        let deadline = Instant::now() + SHORT_WAIT;
+        let applied = crds.iter().filter(|crd| self.tracks.is(&crd.id, &Standing::Applied));
+        let kinds: Vec<_> = applied.map(|crd| Kind::defined_by(&crd.json)).collect();
+        let users: Vec<_> = desired.objects.iter().filter(|object| kinds.contains(&object.id.kind)).collect();
+        loop {
+            self.relearn().await?;
+            let discovery = self.cluster.discovery();
+            if users.iter().all(|object| discovery.of(&object.json).is_some()) || Instant::now() > deadline {
+                return self.follow(desired).await;
+            }
+            sleep(Duration::from_millis(25)).await;
+        }
+    }
+}
+
+/// Applies one object, after taking over the fields that must leave it.
+async fn write(
+    cluster: &Cluster,
+    object: &Object,
+    live: Option<&Value>,
+    terms: Terms<'_>,
+) -> Result<Value, Error> {
+    let (resource, Id { namespace, name, .. }) = (cluster.resource_of(&object.json)?, &object.id);
+    let mut fresh = None;
+    let mut is_outdated = live.is_some_and(|live| live["apiVersion"] != object.json["apiVersion"]);
+    for attempt in 1.. {
+        if is_outdated {
+            fresh = Some(cluster.get(&resource, namespace, name).await?);
+        }
+        let live = fresh.as_ref().map_or(live, Option::as_ref);
+        let draft = match (plan::compare(object, live, terms), live) {
+            (Comparison::Differs(draft), _) => draft,
+            (Comparison::Current, Some(live)) => return Ok(live.clone()),
+            _ => break,
+        };
+        let answer = async {
+            if let Some(patch) = draft.takeover_patch() {
+                cluster.patch(&resource, &object.id, None, patch).await?;
+            }
+            cluster.apply(&draft.body, Mode::Write).await
+        };
+        match answer.await {
+            Ok(live) if attempt == 1 && plan::has_made_up_manager(&live) => {}
+            Err(error) if attempt < ATTEMPTS && is_passing(&error) => {
+                sleep(Duration::from_millis(10) * 2u32.pow(attempt)).await
+            }
+            answer => return answer,
+        }
+        is_outdated = true;
+    }
+    Err(Error::Refused { code: 409, message: "another tool took it over just now".into() })
+}
+
+/// A write that met another, or a pod that came before its new namespace's ServiceAccount.
+fn is_passing(error: &Error) -> bool {
+    error.is_conflict() || error.to_string().contains("serviceaccount \"default\" not found")
+}

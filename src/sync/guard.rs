@@ -1,0 +1,168 @@
+//! What stops a commit before anything is written.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use futures::TryStreamExt;
+
+use super::desired::is_namespaced;
+use super::{Commit, Desired, Loader, Plan, Platform, Syncer};
+use crate::check::{Finding, did_you_mean, has_errors};
+use crate::cluster::{Lease, concurrently};
+use crate::manifest::{Id, Json, Kind, Object};
+use crate::plan::Action;
+use crate::report::short;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WrongSource(String);
+
+impl Syncer {
+    /// Syncing the wrong folder into a set would delete the set's objects.
+    pub fn guard_source(&self, commit: &Commit) -> Result<()> {
+        let (record, name) = (&self.store.record, &self.store.set.name);
+        let is_bound = record.applied.is_some() && !self.options.change_source;
+        if is_bound && (&record.repository, &record.path) != (&commit.repository, &commit.path) {
+            let place = |repository: &str, path: &str| {
+                format!("{repository}{}{path}", if path.is_empty() { "" } else { ", path " })
+            };
+            bail!(WrongSource(format!(
+                "the set {name} follows {}, and this source is {}\nPass another --name to make a second set, or \
+                 --change-source to move this one: what the new source lacks is then deleted.",
+                place(&record.repository, &record.path),
+                place(&commit.repository, &commit.path),
+            )));
+        }
+        Ok(())
+    }
+
+    /// A checkout that nobody has pulled would roll the set back.
+    pub fn guard_checkout(&self, commit: &Commit, loader: &Loader) -> Result<()> {
+        let record = &self.store.record;
+        match commit.checkout.as_ref().zip(record.applied.as_ref()) {
+            Some((head, applied))
+                if record.has_ancestor(head) || loader.source.is_ancestor(head, applied) =>
+            {
+                bail!(
+                    "this checkout is stale: it is at {}, an ancestor of the applied commit {}\nPull first, or pass \
+                 --ref {0} to go back on purpose.",
+                    short(head),
+                    short(applied),
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Two writers would undo each other's work.
+    pub async fn guard_against_agent(&self) -> Result<()> {
+        if self.store.uid().is_empty() || self.store.record.suspended.is_some() {
+            return Ok(());
+        }
+        match Lease::current_holder(&self.cluster, &self.store.set.lease()).await? {
+            Some(agent) => bail!(
+                "the agent {agent} holds the set {0}\nPush the commit and let it sync, or run `nimsync suspend --name {0}` first.",
+                self.store.set.name
+            ),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn allows_namespace(&self, namespace: &str) -> bool {
+        self.options.allowed_namespaces.is_empty() || self.options.allowed_namespaces.contains(namespace)
+    }
+
+    pub(super) fn allows(&self, id: &Id) -> bool {
+        self.allows_namespace(if id.kind == Kind::NAMESPACE { &id.name } else { &id.namespace })
+    }
+
+    /// Puts each object in its namespace, and refuses those that this set or this cluster cannot have.
+    pub(super) async fn normalize(&mut self, commit: &Commit) -> Result<Desired> {
+        let own = Platform::default().schemas(&[], commit);
+        let defined: BTreeSet<_> = commit.own_crds.iter().map(|crd| Kind::defined_by(crd)).collect();
+        let written = &commit.rendered.objects;
+        let mut discovery = self.cluster.discovery();
+        if self.interest.is_some() && written.iter().any(|object| discovery.of(&object.json).is_none()) {
+            self.relearn().await?;
+            discovery = self.cluster.discovery();
+        }
+        let scope = |kind: &Kind| {
+            discovery.preferred(kind).map_or_else(|| is_namespaced(kind, &own), |it| it.is_namespaced)
+        };
+        let mut desired =
+            Desired::normalize(commit, self.options.namespace.as_deref(), &mut self.memos, scope);
+
+        let unknown_kind = |object: &Object| {
+            let (kind, version) = (&object.id.kind, object.json["apiVersion"].text());
+            let served: Vec<_> =
+                discovery.versions(kind).iter().map(|resource| &*resource.api_version).collect();
+            let namesake = discovery.all().find(|resource| resource.kind.name == kind.name);
+            let install = "install the operator that defines it, or add its CRD to the repository";
+            let (field, fix) = match namesake {
+                _ if !served.is_empty() => ("apiVersion", format!("it serves {}", served.join(" and "))),
+                Some(resource) => ("apiVersion", format!("did you mean `{}`?", resource.api_version)),
+                None => ("kind", did_you_mean(&kind.name, discovery.all().map(|it| &*it.kind.name), install)),
+            };
+            Finding::error("unknown-kind", format!("the cluster has no kind {} in {version}", kind.name))
+                .on(object, field)
+                .fix(fix)
+        };
+        for object in &desired.objects {
+            let Id { kind, namespace, name } = &object.id;
+            if discovery.of(&object.json).is_none() && !defined.contains(kind) && !discovery.is_stale(kind) {
+                desired.findings.push(unknown_kind(object));
+            } else if !self.allows(&object.id) {
+                let allowed = Vec::from_iter(self.options.allowed_namespaces.iter().cloned()).join(", ");
+                let message =
+                    format!("{} is outside the namespaces that this set may use: {allowed}", object.id);
+                desired
+                    .findings
+                    .push(Finding::error("namespace-not-allowed", message).on(object, "metadata.namespace"));
+            } else if [Kind::CONFIG_MAP, Kind::LEASE].contains(kind)
+                && *namespace == self.store.set.namespace
+                && self.is_state(name)
+            {
+                // Otherwise a commit could approve itself, or forge a report.
+                let message = format!("{} is part of nimsync's own state", object.id);
+                desired.findings.push(
+                    Finding::error("reserved-name", message).on(object, "metadata.name").fix("rename it"),
+                );
+            }
+        }
+        desired.is_whole &= !has_errors(&desired.findings);
+        Ok(desired)
+    }
+
+    fn is_state(&self, name: &str) -> bool {
+        name == self.store.set.record().name || name.starts_with("nimsync-") && name.contains('.')
+    }
+
+    /// Forgets what was known of the cluster's kinds and operator.
+    pub async fn relearn(&mut self) -> Result<()> {
+        self.platform = Platform::default();
+        Ok(self.cluster.discover().await?)
+    }
+
+    /// Finds a missing permission before the first write. Updates were tried already, by their dry runs.
+    pub(super) async fn authorize(&self, plan: &Plan) -> Result<()> {
+        let discovery = self.cluster.discovery();
+        let mut asked = BTreeSet::new();
+        let questions = plan.changes().flat_map(|change| {
+            let verbs: &[&str] = match change.action {
+                Action::Create => &["create", "patch"],
+                Action::Delete => &["delete"],
+                Action::Keep => &["patch"],
+                Action::Update | Action::Adopt => &[],
+            };
+            verbs.iter().map(move |verb| (*verb, &change.id))
+        });
+        // Rights in a namespace that is not there yet may come with it.
+        let is_new = |namespace: &str| plan.creates(&Kind::NAMESPACE.id("", namespace));
+        let questions = questions
+            .filter(|(verb, id)| !is_new(&id.namespace) && asked.insert((*verb, &id.kind, &id.namespace)));
+        let answers = questions.filter_map(|(verb, id)| {
+            Some(self.cluster.authorize(verb, discovery.preferred(&id.kind)?, &id.namespace, &id.name))
+        });
+        Ok(concurrently(answers.collect::<Vec<_>>()).try_collect().await?)
+    }
+}

@@ -1,0 +1,272 @@
+//! Keeps each commit's report, and tells the cluster and any listener when it changes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::{Commit, Desired, Plan, Syncer};
+use crate::check::Finding;
+use crate::plan::{Change, Record};
+use crate::report::{ClusterName, Drift, Report, State, short};
+
+/// A report whose state stays the same is stored again at most this often.
+const SAVE_PERIOD: Duration = Duration::from_secs(10);
+const DRIFTS_KEPT: usize = 20;
+
+/// News for those who publish it. Each comes once the cluster has stored it.
+#[derive(Debug, Clone)]
+pub enum Notice {
+    /// A report is new, or its state or cause has changed.
+    Report(Arc<Report>),
+    Drift(Drift),
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    /// What the last pass planned for the commit in force.
+    planned: Option<Report>,
+    /// That pass took up a commit that was in force already.
+    is_resumed: bool,
+    /// The reports of the commit in force and of the newest one, as the cluster has them.
+    stored: Vec<Report>,
+    /// The version of the verdicts when they were last stored, and the time.
+    saved: Option<(u64, Instant)>,
+    /// Commits that were passed over before their verdict, if they had none.
+    overtaken: BTreeSet<String>,
+    drifts: Vec<Drift>,
+    listeners: Vec<mpsc::UnboundedSender<Notice>>,
+}
+
+impl Journal {
+    pub fn note_drift(&mut self, drift: Drift) {
+        tracing::warn!(object = %drift.id, fields = drift.fields.join(", "), manager = drift.manager, "{}", drift.outcome());
+        self.drifts.push(drift);
+    }
+
+    /// Takes back changes that the pass will not make after all.
+    pub fn withdraw<'a>(&mut self, changes: impl Iterator<Item = &'a Change>) {
+        let ids: BTreeSet<_> = changes.map(|change| &change.id).collect();
+        let Some(report) = self.planned.as_mut().filter(|_| !ids.is_empty()) else { return };
+        report.changes.retain(|change| !ids.contains(&change.id));
+        let message = format!(
+            "nothing was deleted, since the server refused a change; objects that wait to go: {}",
+            ids.len()
+        );
+        report.findings.push(Finding::note("deletions-put-off", message));
+    }
+
+    fn tell(&self, notice: Notice) {
+        self.listeners.iter().for_each(|listener| drop(listener.send(notice.clone())));
+    }
+}
+
+impl Syncer {
+    pub fn listen(&mut self, listener: mpsc::UnboundedSender<Notice>) {
+        self.journal.listeners.push(listener);
+    }
+
+    /// That report as it was before the apply.
+    pub fn planned(&self) -> Option<&Report> {
+        self.journal.planned.as_ref()
+    }
+
+    /// The report of the commit in force, as of now.
+    pub fn report(&self) -> Option<Report> {
+        let mut report = self.journal.planned.clone()?;
+        report.cluster = self.cluster_name();
+        report.conclude(self.tracks.state(), self.tracks.entries().collect());
+        Some(report)
+    }
+
+    pub(super) fn begin_report(&self, commit: &Commit, plan: &Plan, started: Timestamp) -> Report {
+        Report {
+            subject: commit.subject.clone(),
+            author: commit.author.clone(),
+            cluster: self.cluster_name(),
+            gpus: plan.ledger.gpus,
+            models: plan.ledger.models.clone(),
+            findings: plan.desired.findings.clone(),
+            changes: plan.changes().cloned().collect(),
+            ..Report::new(&self.store.set.name, &commit.revision, started)
+        }
+    }
+
+    fn cluster_name(&self) -> ClusterName {
+        ClusterName { id: self.store.uid().to_owned(), name: self.cluster.name.to_string() }
+    }
+
+    /// Makes the commit the last good one, and widens the record to all that it may create.
+    pub(super) async fn record_start(
+        &mut self,
+        commit: &Commit,
+        desired: &Desired,
+        report: Report,
+    ) -> Result<()> {
+        let (revision, earlier) = (&commit.revision, self.store.record.applied.clone());
+        let is_resumed = earlier.as_ref() == Some(revision);
+        let newest = self.store.record.reports.last().cloned();
+        let mut scope = Record::default();
+        scope.cover(desired.all().map(|object| &object.id));
+        let start = |record: &mut Record| {
+            ensure!(record.applied == earlier, "another sync applied a commit meanwhile; run this one again");
+            record.kinds.extend(scope.kinds.iter().cloned());
+            record.namespaces.extend(scope.namespaces.iter().cloned());
+            (record.repository, record.path) = (commit.repository.clone(), commit.path.clone());
+            if !is_resumed {
+                (record.applied, record.ancestors) = (Some(revision.clone()), commit.ancestors.clone());
+                record.reports.retain(|other| other != revision);
+                record.reports.push(revision.clone());
+            }
+            Ok(())
+        };
+        let is_new = !self.store.record.reports.contains(revision);
+        self.store.update(start).await?;
+        if !is_resumed {
+            self.journal
+                .overtaken
+                .extend(earlier.into_iter().chain(newest).filter(|other| other != revision));
+        }
+        if !is_new {
+            self.recall(revision).await?;
+        }
+        (self.journal.planned, self.journal.is_resumed, self.journal.saved) =
+            (Some(report), is_resumed, None);
+        Ok(())
+    }
+
+    /// Stores the report of a commit of which nothing is applied.
+    pub(super) async fn record_rejection(&mut self, commit: &Commit, mut report: Report) -> Result<Report> {
+        let record = &self.store.record;
+        let newest = record
+            .reports
+            .last()
+            .filter(|other| **other != commit.revision && Some(*other) != record.applied.as_ref());
+        self.journal.overtaken.extend(newest.cloned());
+        if record.reports.contains(&commit.revision) {
+            self.recall(&commit.revision).await?;
+        }
+        let add = |record: &mut Record| {
+            record
+                .reports
+                .extend((!record.reports.contains(&commit.revision)).then(|| commit.revision.clone()));
+            Ok(())
+        };
+        self.store.update(add).await?;
+        report.cluster = self.cluster_name();
+        self.close_overtaken().await?;
+        self.save(report.clone()).await?;
+        Ok(report)
+    }
+
+    pub(super) fn has_unsaved_news(&self) -> bool {
+        self.journal.planned.is_some()
+            && self.journal.saved.is_none_or(|(version, _)| version != self.tracks.version)
+    }
+
+    /// Stores the report of the commit in force if its state has changed, and now and then if only its details have.
+    pub(super) async fn save_report(&mut self) -> Result<()> {
+        let Some(planned) = &self.journal.planned else { return Ok(()) };
+        let state = self.journal.stored.iter().find(|it| it.commit == planned.commit).map(|it| it.state);
+        let is_urgent = state != Some(State::Ready) && state != Some(self.tracks.state());
+        let is_time = self.journal.saved.is_none_or(|(_, time)| time.elapsed() >= SAVE_PERIOD);
+        if self.has_unsaved_news() && (is_urgent || is_time) {
+            self.flush_report().await?;
+        }
+        self.save_drifts().await
+    }
+
+    pub async fn flush_report(&mut self) -> Result<()> {
+        // Once another sync has taken over, the verdicts are about its commit.
+        let is_in_force = |report: &Report| Some(&report.commit) == self.store.record.applied.as_ref();
+        if let Some(mut report) =
+            self.report().filter(|report| self.has_unsaved_news() && is_in_force(report))
+        {
+            self.close_overtaken().await?;
+            if let Some(stored) =
+                self.journal.stored.iter().find(|it| it.commit == report.commit && self.journal.is_resumed)
+            {
+                report.continue_from(stored);
+            }
+            self.save(report).await?;
+        }
+        self.journal.saved = Some((self.tracks.version, Instant::now()));
+        Ok(())
+    }
+
+    async fn close_overtaken(&mut self) -> Result<()> {
+        while let Some(revision) = self.journal.overtaken.first().cloned() {
+            let open = self
+                .recall(&revision)
+                .await?
+                .filter(|it| [State::Progressing, State::Held].contains(&it.state));
+            if let Some(mut report) = open.cloned() {
+                report.supersede(self.store.record.reports.last().map_or("", |newer| short(newer)));
+                self.save(report).await?;
+            }
+            self.journal.overtaken.remove(&revision);
+        }
+        Ok(())
+    }
+
+    async fn recall(&mut self, revision: &str) -> Result<Option<&Report>> {
+        if !self.journal.stored.iter().any(|report| report.commit == revision) {
+            self.journal.stored.extend(self.store.report(revision).await?);
+        }
+        Ok(self.journal.stored.iter().find(|report| report.commit == revision))
+    }
+
+    async fn save(&mut self, mut report: Report) -> Result<()> {
+        report.leave_out_the_uneventful();
+        let old = self.journal.stored.iter().find(|old| old.commit == report.commit);
+        let is_news = old.is_none_or(|old| {
+            old.state != report.state || report.state == State::Failed && old.summary != report.summary
+        });
+        if old.is_some_and(|old| old.state == State::Ready || !is_news && old.objects == report.objects) {
+            return Ok(());
+        }
+        self.store.save(&report).await?;
+        if is_news {
+            let message = format!("{} {}: {}", short(&report.commit), report.state, report.summary);
+            tracing::info!(commit = short(&report.commit), state = %report.state, "{}", report.summary);
+            self.journal.tell(Notice::Report(Arc::new(report.clone())));
+            if report.state != State::Progressing {
+                let is_warning = [State::Failed, State::Held].contains(&report.state);
+                self.store.announce(is_warning, &format!("Commit{:?}", report.state), &message).await;
+            }
+        }
+        let record = &self.store.record;
+        let is_open =
+            |commit: &String| [record.applied.as_ref(), record.reports.last()].contains(&Some(commit));
+        self.journal.stored.retain(|old| {
+            old.commit != report.commit
+                && (is_open(&old.commit) || self.journal.overtaken.contains(&old.commit))
+        });
+        self.journal.stored.push(report);
+        Ok(())
+    }
+
+    /// Drift joins the report of the commit in force, even one whose state is final.
+    async fn save_drifts(&mut self) -> Result<()> {
+        let drifts = std::mem::take(&mut self.journal.drifts);
+        let applied = self.store.record.applied.as_ref().filter(|_| !drifts.is_empty());
+        let Some(report) = self.journal.stored.iter_mut().find(|it| Some(&it.commit) == applied) else {
+            return Ok(());
+        };
+        report.drift.extend(drifts.iter().cloned());
+        report.drift.drain(..report.drift.len().saturating_sub(DRIFTS_KEPT));
+        self.journal.is_resumed = true;
+        self.store.save(report).await?;
+        for (index, drift) in drifts.into_iter().enumerate() {
+            if index < DRIFTS_KEPT {
+                self.store.announce(true, "Drift", &drift.to_string()).await;
+            }
+            self.journal.tell(Notice::Drift(drift));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! After the apply: follows the cluster, finishes what had to wait, and judges each object.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use tokio::time::{Instant, sleep_until};
+
+use super::survey::Unseen;
+use super::track::{Standing, Track};
+use super::{Desired, Syncer};
+use crate::cluster::{Error, concurrently};
+use crate::health::{self, State, Verdict};
+use crate::manifest::{Id, Json, redact};
+use crate::nim::{self, Repair};
+use crate::plan;
+
+/// Verdicts that time alone can change are looked at this often.
+const TICK: Duration = Duration::from_secs(1);
+
+impl Syncer {
+    /// Returns when [`Syncer::observe`] has something to do. Safe to cancel.
+    pub async fn wait(&mut self) {
+        let needs_tick =
+            !self.tracks.is_settled() || !self.tracks.dirty.is_empty() || self.has_unsaved_news();
+        tokio::select! {
+            () = self.mirror.wait() => {}
+            () = sleep_until(self.ticked + TICK), if needs_tick => {}
+            () = self.fights.next_round() => {}
+        }
+    }
+
+    pub async fn observe(&mut self) -> Result<()> {
+        self.mirror.catch_up();
+        let changed = self.mirror.take_changed();
+        if self.ticked.elapsed() >= TICK {
+            self.ticked = Instant::now();
+            self.tracks.doubt_progressing();
+        }
+        let (Some(desired), Some(interest)) = (self.enforced.clone(), self.interest.clone()) else {
+            return Ok(());
+        };
+        for id in changed.into_iter().chain(self.fights.take_due()) {
+            self.tracks.dirty.extend(interest.affected(&id, self.mirror.live.get(&id)).cloned());
+            self.tracks.dirty.extend(self.tracks.get(&id).map(|_| id.clone()));
+            self.suspects.extend(desired.get(&id).map(|_| id));
+        }
+        // A verdict from an outdated copy could call a broken model ready.
+        if let Some(outage) = self.mirror.outage() {
+            return Err(outage.clone().into());
+        }
+        self.undo_drift(&desired).await?;
+        self.judge(&desired).await?;
+        while self.release(&desired).await? {
+            self.judge(&desired).await?;
+        }
+        self.save_report().await
+    }
+
+    pub(super) fn may_write(&self, id: &Id) -> bool {
+        let record = &self.store.record;
+        let is_suspended = self.options.heal && record.suspended.is_some();
+        !self.options.preview && !is_suspended && record.suspension_of(id).is_none()
+    }
+
+    async fn judge(&mut self, desired: &Desired) -> Result<()> {
+        let mut has_emptied = false;
+        while !self.tracks.dirty.is_empty() {
+            let dirty = self.tracks.dirty.clone();
+            self.repair(desired, dirty.iter()).await?;
+            self.tracks.dirty.clear();
+            let mut has_moved = false;
+            for id in &dirty {
+                let Some(track) = self.tracks.get(id) else { continue };
+                match self.verdict(desired, id, track) {
+                    Some(verdict) => has_moved |= self.tracks.judge(id, verdict),
+                    None => {
+                        self.tracks.remove(id);
+                        has_emptied = true;
+                    }
+                }
+            }
+            if has_moved {
+                let waiting = self.tracks.open().filter(|(_, track)| track.standing == Standing::Waiting);
+                self.tracks.dirty = waiting.map(|(id, _)| id.clone()).collect();
+            }
+        }
+        let is_deleting = || self.tracks.open().any(|(_, track)| track.standing == Standing::Leaving);
+        if has_emptied && !self.options.preview && !is_deleting() {
+            self.narrow(desired).await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// None for a deleted object that is gone.
+    fn verdict(&self, desired: &Desired, id: &Id, track: &Track) -> Option<Verdict> {
+        let live = self.mirror.live.get(id);
+        let mut verdict = match (&track.standing, live, desired.get_absent(id)) {
+            (Standing::Refused(why), ..) => Verdict::failed(why),
+            (_, None, Some(absent)) => {
+                nim::verdict_when_removed(&absent.json, &track.scene(&self.mirror.live))
+            }
+            (Standing::Leaving, live, _) => health::terminating(live?),
+            (_, Some(_), Some(_)) => {
+                Verdict::failed("is to be removed while stopped, but is no member or is marked to stay")
+            }
+            (Standing::Waiting, ..) => {
+                self.obstacle(desired, id).unwrap_or_else(|| Verdict::progressing("waits to be applied"))
+            }
+            (Standing::Applied, None, _) => Verdict::failing("was deleted from the cluster"),
+            (Standing::Applied, Some(object), _) => {
+                nim::verdict(object, &track.scene(&self.mirror.live), desired.operator)
+            }
+        };
+        if let Some(fault) = track.repair_fault.as_ref().or(self.fights.complaint(id)) {
+            verdict = Verdict::failing(fault);
+        }
+        let secrets = desired.get(id).map(|object| plan::secrets_of(object)).unwrap_or_default();
+        Some(Verdict { reason: redact::values(&verdict.reason, &secrets), ..verdict })
+    }
+
+    /// What keeps an object from being written now.
+    pub(super) fn obstacle(&self, desired: &Desired, id: &Id) -> Option<Verdict> {
+        if let Some(suspension) = self.store.record.suspension_of(id) {
+            return Some(Verdict::progressing(format!("differs from Git, and is {suspension}")));
+        }
+        if let Some(old) = self.mirror.live.get(id).filter(|old| old.is_terminating()) {
+            return Some(health::terminating(old).because("is made again once the old one is gone, which "));
+        }
+        // Drift is undone at once, and a stop frees GPUs whatever else is broken.
+        let is_stop = || {
+            desired
+                .get(id)
+                .is_some_and(|it| plan::Stage::of(&it.json, self.mirror.live.get(id)) == plan::Stage::STOP)
+        };
+        let needed =
+            desired.dependencies.get(id).filter(|_| self.tracks.is(id, &Standing::Waiting) && !is_stop())?;
+        Verdict::worst(needed.iter().filter_map(|other| match self.tracks.get(other)?.verdict.state {
+            State::Ready | State::Stopped => None,
+            State::Progressing => Some(Verdict::progressing(format!("waits for {other}"))),
+            State::Failed => {
+                Some(Verdict::failed(format!("was not applied, since it depends on {other}, which failed")))
+            }
+        }))
+    }
+
+    /// Applies the objects that need wait no longer, and says whether there were any.
+    async fn release(&mut self, desired: &Desired) -> Result<bool> {
+        let waiting = self.tracks.open().filter(|(_, track)| track.standing == Standing::Waiting);
+        let free = waiting.filter(|(id, _)| self.may_write(id) && self.obstacle(desired, id).is_none());
+        let objects: Vec<_> = free.filter_map(|(id, _)| desired.get(id).cloned()).collect();
+        if objects.is_empty() {
+            return Ok(false);
+        }
+        let steps = self.preview(desired, &objects, &Unseen::new()).await?;
+        objects.iter().for_each(|object| self.tracks.stand(&object.id, Standing::Applied));
+        self.apply(desired, steps, Vec::new()).await?;
+        Ok(true)
+    }
+
+    /// Does for these members what their operator cannot: holds a workload at zero, wakes it, frees a volume.
+    pub(super) async fn repair(&mut self, desired: &Desired, ids: impl Iterator<Item = &Id>) -> Result<()> {
+        let live = &self.mirror.live;
+        let ids: Vec<_> = ids.filter(|id| id.kind.group == nim::GROUP && self.may_write(id)).collect();
+        let mut repairs = Vec::new();
+        for &id in &ids {
+            let member =
+                live.get(id).filter(|object| self.store.set.owns(object) && !object.is_terminating());
+            let (Some(object), Some(track)) = (member, self.tracks.get(id)) else { continue };
+            let wanted = nim::repairs(object, &track.scene(live), desired.operator);
+            repairs.extend(
+                wanted.into_iter().filter(|it| self.fights.allows(&it.target)).map(|repair| (id, repair)),
+            );
+        }
+        if self.options.heal {
+            repairs.iter().for_each(|(id, repair)| self.note_repair(id, repair));
+        }
+        let faults = self.send_repairs(repairs).await?;
+        ids.into_iter().for_each(|id| self.tracks.note_repair(id, None));
+        // After a conflict, the watch brings the newer object and with it another try.
+        for (id, error) in faults.into_iter().filter(|(_, error)| !error.is_conflict()) {
+            self.tracks.note_repair(
+                &id,
+                Some(format!("needs a write to what its operator made, which failed: {error}")),
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns the members for which a repair was refused.
+    pub(super) async fn send_repairs(
+        &mut self,
+        repairs: Vec<(&Id, Repair)>,
+    ) -> Result<Vec<(Id, Error)>, Error> {
+        let cluster = self.cluster.clone();
+        let answers = repairs.into_iter().map(async |(id, repair)| {
+            let patch = async {
+                cluster
+                    .patch(
+                        &cluster.resource(&repair.target.kind)?,
+                        &repair.target,
+                        repair.subresource,
+                        &repair.patch,
+                    )
+                    .await
+            };
+            (id, patch.await, repair)
+        });
+        let mut faults = Vec::new();
+        for (id, answer, repair) in concurrently(answers).collect::<Vec<_>>().await {
+            match answer {
+                Ok(object) => {
+                    tracing::info!(object = %repair.target, "{}", repair.why);
+                    self.mirror.insert_if_known(object);
+                }
+                Err(error) if error.is_not_found() => {}
+                Err(error) if error.is_refusal() || error.is_denied() => faults.push((id.clone(), error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(faults)
+    }
+}

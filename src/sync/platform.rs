@@ -1,0 +1,135 @@
+//! What is installed in the cluster: CRDs, the NIM Operator, the version of Kubernetes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use futures::stream::{self, BoxStream, StreamExt};
+use serde_json::{Value, json};
+
+use super::Commit;
+use crate::check::Schemas;
+use crate::cluster::{Cluster, Error, Query, Update};
+use crate::manifest::{Json, Kind};
+use crate::nim::{self, OPERATOR_SELECTOR, Operator, Version};
+
+#[derive(Default)]
+pub struct Platform {
+    /// None for a kind that no CRD defines.
+    crds: BTreeMap<Kind, Option<Arc<Value>>>,
+    /// Deployments that may be the operator; none until they were asked for.
+    operators: Option<Vec<Value>>,
+    pub kubernetes: Option<(u32, u32)>,
+    /// Some CRD could be read only through the OpenAPI document, so no watch tells of its changes.
+    pub is_unwatchable: bool,
+}
+
+impl Platform {
+    /// Reads what is not yet known of these kinds.
+    pub async fn learn(&mut self, cluster: &Cluster, kinds: &BTreeSet<&Kind>) -> Result<(), Error> {
+        let has_nim = kinds.iter().any(|kind| kind.group == nim::GROUP);
+        let service = nim::SERVICE;
+        let custom = kinds.iter().copied().filter(|kind| kind.is_custom()).chain(has_nim.then_some(&service));
+        let missing: BTreeSet<_> = custom.filter(|kind| !self.crds.contains_key(kind)).collect();
+        let crds = try_join_all(missing.iter().map(|kind| read_crd(cluster, kind)));
+        let operators = async {
+            if !has_nim || self.operators.is_some() {
+                return Ok(None);
+            }
+            let (deployments, version) =
+                tokio::join!(cluster.list(operator_query(cluster)?), cluster.version());
+            let deployments =
+                deployments.or_else(|error| if error.is_denied() { Ok(Vec::new()) } else { Err(error) });
+            Ok(Some((deployments?, version.ok())))
+        };
+        let (crds, operators) = tokio::try_join!(crds, operators)?;
+        for (kind, crd) in missing.into_iter().zip(crds) {
+            self.is_unwatchable |= crd.as_ref().is_some_and(|crd| crd.uid().is_empty());
+            self.crds.insert(kind.clone(), crd.map(Arc::new));
+        }
+        if let Some((deployments, version)) = operators {
+            self.operators = Some(deployments);
+            self.kubernetes = version.as_deref().and_then(major_and_minor);
+        }
+        Ok(())
+    }
+
+    /// The commit's own CRDs win over the cluster's, and those over the ones kept for checks without a cluster.
+    pub fn schemas(&self, given: &[Arc<Value>], commit: &Commit) -> Schemas {
+        let spare = commit.spare_crds.iter().chain(given);
+        spare.chain(self.crds.values().flatten()).chain(&commit.own_crds).cloned().collect()
+    }
+
+    pub fn operator(&self, given: Option<Version>, schemas: &Schemas) -> Option<Operator> {
+        given
+            .map(Operator::from)
+            .or_else(|| Operator::detect(&schemas.crds(), self.operators.iter().flatten()))
+    }
+
+    pub(super) fn installed_operator(&self, given: Option<Version>) -> Option<Operator> {
+        self.operator(given, &self.crds.values().flatten().cloned().collect())
+    }
+
+    /// Speaks when the operator's image or its CRDs change, or come or go.
+    pub async fn upgrades(cluster: &Cluster) -> BoxStream<'static, ()> {
+        let crd = cluster
+            .resource(&Kind::CRD)
+            .map(|crds| Query::new(crds, "").named(&format!("nimservices.{}", nim::GROUP)));
+        let watches = [crd, operator_query(cluster)].into_iter().flatten().map(|query| async {
+            // Only a change of the spec moves the generation.
+            let keep = |object: Value| Some(json!([object.uid(), object["metadata"]["generation"]]));
+            let mut updates = cluster.watch(query, Arc::new(keep)).boxed();
+            let Some(Update::Listed(mut known)) = updates.next().await else {
+                return stream::pending().boxed();
+            };
+            let is_news = move |update| match update {
+                Update::Listed(all) => std::mem::replace(&mut known, all.clone()) != all,
+                Update::Changed(one) if !known.contains(&one) => {
+                    known.retain(|other| other[0] != one[0]);
+                    known.push(one);
+                    true
+                }
+                update => matches!(update, Update::Deleted(_)),
+            };
+            updates.map(is_news).filter_map(async |is_news| is_news.then_some(())).boxed()
+        });
+        stream::select_all(join_all(watches).await).chain(stream::pending()).boxed()
+    }
+}
+
+fn operator_query(cluster: &Cluster) -> Result<Query, Error> {
+    Ok(Query::new(cluster.resource(&Kind::DEPLOYMENT)?, "").labelled(OPERATOR_SELECTOR))
+}
+
+async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Value>, Error> {
+    let Ok(resource) = cluster.resource(kind) else { return Ok(None) };
+    let crd = match cluster.find(&Kind::CRD.id("", &resource.qualified())).await {
+        Err(error) if error.is_denied() => cluster.published_definition(&resource).await.ok(),
+        Err(error) if error.is_refusal() => None,
+        found => found?,
+    };
+    Ok(crd.map(|mut crd| {
+        crd["metadata"] = json!({"name": crd.name(), "uid": crd.uid()});
+        drop_descriptions(&mut crd["spec"]);
+        crd
+    }))
+}
+
+/// Prose is most of a CRD's weight. A field that is named `description` is a map, and stays.
+fn drop_descriptions(schema: &mut Value) {
+    match schema {
+        Value::Object(map) => {
+            map.retain(|key, value| key != "description" || !value.is_string());
+            map.iter_mut()
+                .filter(|(key, _)| *key != "default")
+                .for_each(|(_, value)| drop_descriptions(value));
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_descriptions),
+        _ => {}
+    }
+}
+
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.trim_start_matches('v').split('.').map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}

@@ -1,0 +1,218 @@
+//! Where each object of the commit in force stands.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::Desired;
+use crate::health::{self, Scene, State, Verdict};
+use crate::manifest::{Id, Json, Live};
+use crate::nim;
+use crate::plan::MANAGER;
+use crate::report::{self, Entry};
+
+/// For a fault that may pass by itself.
+const GRACE: SignedDuration = SignedDuration::from_secs(8);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Standing {
+    Applied,
+    /// Not written yet: it waits for a dependency, for its old self to go, or for a `resume`.
+    Waiting,
+    Refused(String),
+    /// It has left Git, and the cluster has accepted its deletion.
+    Leaving,
+}
+
+pub struct Track {
+    pub standing: Standing,
+    pub verdict: Verdict,
+    /// Why the last write to its workload or volume failed.
+    pub repair_fault: Option<String>,
+    applied_at: Timestamp,
+    previous: Option<Arc<Value>>,
+    failing_since: Option<Timestamp>,
+    was_failing: bool,
+}
+
+#[derive(Default)]
+pub struct Tracks {
+    all: BTreeMap<Id, Track>,
+    /// Their verdicts may be out of date.
+    pub dirty: BTreeSet<Id>,
+    progressing: BTreeSet<Id>,
+    failed: BTreeSet<Id>,
+    /// Their verdicts have changed, and nobody has been told.
+    news: BTreeSet<Id>,
+    /// Grows with each change of a verdict.
+    pub version: u64,
+}
+
+impl Track {
+    fn new(live: Option<&Value>) -> Self {
+        let entries = live.into_iter().flat_map(|live| live["metadata"]["managedFields"].items());
+        let applied_at =
+            entries.filter(|entry| entry["manager"] == MANAGER).find_map(|entry| entry["time"].time());
+        Self {
+            standing: Standing::Applied,
+            verdict: Verdict::progressing(""),
+            repair_fault: None,
+            applied_at: applied_at.unwrap_or_else(Timestamp::now),
+            previous: None,
+            // A fault that is there at first sight has had its grace.
+            failing_since: applied_at,
+            was_failing: false,
+        }
+    }
+
+    pub fn scene<'a>(&'a self, live: &'a Live) -> Scene<'a> {
+        Scene { live, now: Timestamp::now(), applied_at: self.applied_at, previous: self.previous.as_deref() }
+    }
+}
+
+impl Tracks {
+    /// Turns to another commit, and notes what was failing before it.
+    pub fn follow(&mut self, desired: &Desired, live: &Live) {
+        let is_over =
+            |id: &Id, track: &Track| desired.declared(id).is_none() && track.standing != Standing::Leaving;
+        for id in
+            Vec::from_iter(self.all.iter().filter(|(id, track)| is_over(id, track)).map(|(id, _)| id.clone()))
+        {
+            self.remove(&id);
+        }
+        for id in desired.all().map(|object| &object.id) {
+            match self.all.get_mut(id) {
+                Some(track) => {
+                    track.was_failing =
+                        track.verdict.state == State::Failed && track.standing == Standing::Applied;
+                    if std::mem::replace(&mut track.standing, Standing::Applied) != Standing::Applied {
+                        self.dirty.insert(id.clone());
+                    }
+                }
+                None => {
+                    let mut track = Track::new(live.get(id));
+                    let verdict =
+                        live.get(id).map(|object| nim::verdict(object, &track.scene(live), desired.operator));
+                    track.was_failing = verdict.is_some_and(|verdict| verdict.state == State::Failed);
+                    self.all.insert(id.clone(), track);
+                    self.stand(id, Standing::Applied);
+                }
+            }
+        }
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&Track> {
+        self.all.get(id)
+    }
+
+    pub fn is(&self, id: &Id, standing: &Standing) -> bool {
+        self.get(id).is_some_and(|track| track.standing == *standing)
+    }
+
+    pub fn is_refused(&self, id: &Id) -> bool {
+        self.get(id).is_some_and(|track| matches!(track.standing, Standing::Refused(_)))
+    }
+
+    pub fn has_refusals(&self) -> bool {
+        self.failed.iter().chain(&self.dirty).any(|id| self.is_refused(id))
+    }
+
+    /// Whatever was said of the object before no longer holds.
+    pub fn stand(&mut self, id: &Id, standing: Standing) {
+        let track = self.all.entry(id.clone()).or_insert_with(|| Track::new(None));
+        (track.standing, track.verdict) = (standing, Verdict::progressing(""));
+        self.failed.remove(id);
+        self.progressing.insert(id.clone());
+        self.dirty.insert(id.clone());
+    }
+
+    pub fn note_write(&mut self, id: &Id, previous: Option<Arc<Value>>) {
+        self.stand(id, Standing::Applied);
+        let track = self.all.get_mut(id).expect("it was just given a standing");
+        (track.applied_at, track.previous, track.failing_since) = (Timestamp::now(), previous, None);
+    }
+
+    pub fn note_repair(&mut self, id: &Id, fault: Option<String>) {
+        self.all.get_mut(id).into_iter().for_each(|track| track.repair_fault.clone_from(&fault));
+    }
+
+    pub fn remove(&mut self, id: &Id) {
+        self.all.remove(id);
+        for ids in [&mut self.dirty, &mut self.progressing, &mut self.failed, &mut self.news] {
+            ids.remove(id);
+        }
+        self.version += 1;
+    }
+
+    /// Records a verdict, and says whether the object's state has changed.
+    pub fn judge(&mut self, id: &Id, mut verdict: Verdict) -> bool {
+        let Some(track) = self.all.get_mut(id) else { return false };
+        let now = Timestamp::now();
+        track.failing_since = (verdict.state == State::Failed).then(|| track.failing_since.unwrap_or(now));
+        if verdict.may_pass && track.failing_since.is_some_and(|since| now.duration_since(since) < GRACE) {
+            verdict.state = State::Progressing;
+        }
+        if verdict.state <= State::Ready {
+            track.previous = None;
+        }
+        for (ids, state) in [(&mut self.progressing, State::Progressing), (&mut self.failed, State::Failed)] {
+            if verdict.state == state {
+                ids.insert(id.clone())
+            } else {
+                ids.remove(id)
+            };
+        }
+        if verdict != track.verdict {
+            self.news.insert(id.clone());
+            self.version += 1;
+        }
+        std::mem::replace(&mut track.verdict, verdict).state != track.verdict.state
+    }
+
+    /// Time alone can change these verdicts.
+    pub fn doubt_progressing(&mut self) {
+        self.dirty.extend(self.progressing.iter().cloned());
+    }
+
+    pub fn doubt_all(&mut self) {
+        self.dirty.extend(self.all.keys().cloned());
+    }
+
+    /// Neither ready nor stopped.
+    pub fn open(&self) -> impl Iterator<Item = (&Id, &Track)> {
+        self.progressing.iter().chain(&self.failed).map(|id| (id, &self.all[id]))
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.progressing.is_empty()
+    }
+
+    pub fn state(&self) -> report::State {
+        match (self.failed.is_empty(), self.is_settled()) {
+            (false, _) => report::State::Failed,
+            (true, false) => report::State::Progressing,
+            (true, true) => report::State::Ready,
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.all.iter().map(|(id, track)| entry(id, track))
+    }
+
+    pub fn take_news(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.news).iter().map(|id| entry(id, &self.all[id])).collect()
+    }
+}
+
+fn entry(id: &Id, track: &Track) -> Entry {
+    let health::Verdict { state, reason, .. } = &track.verdict;
+    Entry {
+        id: id.clone(),
+        state: *state,
+        reason: reason.clone(),
+        already_failing: track.was_failing && *state == State::Failed,
+        unapplied: matches!(track.standing, Standing::Waiting | Standing::Refused(_)),
+    }
+}

@@ -1,0 +1,4 @@
+//! The binary against real parts, by what users do. One test binary, so that tests share their clusters.
+
+mod apply;
+mod support;

@@ -1,0 +1,19 @@
+//! What the end-to-end tests share.
+
+pub mod manifests;
+mod project;
+mod run;
+
+use std::sync::LazyLock;
+
+use sandbox::{Cluster, Options};
+
+pub use project::Project;
+pub use run::{Run, nimsync};
+
+/// With the newest operator. Tests keep apart by namespace, and each finds GPUs enough.
+pub static NEW: LazyLock<Cluster> = LazyLock::new(|| roomy("3.1.2"));
+
+fn roomy(operator: &str) -> Cluster {
+    Cluster::start(Options::operator(operator).nodes(4, 64))
+}
