@@ -152,63 +152,6 @@ pub const RULES: &[Explanation] = &[
          input.",
     ),
     rule(
-        "duplicate-object",
-        "Two documents define the same object.",
-        "They have the same kind, namespace and name, so one would overwrite the other. Remove or rename \
-         one.",
-    ),
-    rule(
-        "invalid-secret",
-        "A Secret's `data` or `stringData` is malformed.",
-        "Each is a mapping of strings, and the values of `data` are base64. Plain text belongs in \
-         `stringData`.",
-    ),
-    rule(
-        "bad-dependency",
-        "`nimsync.dev/depends-on` does not name one object of the set.",
-        "Write each dependency as `Kind/name` or `Kind/namespace/name`.",
-    ),
-    rule(
-        "dependency-cycle",
-        "Objects wait for each other.",
-        "None of them could ever be applied. Remove one of the `nimsync.dev/depends-on` annotations.",
-    ),
-    rule(
-        "unknown-kind",
-        "The cluster does not serve this kind in this version.",
-        "Correct `kind` or `apiVersion`, install the operator that defines it, or add its CRD to the \
-         repository.",
-    ),
-    rule(
-        "namespace-not-allowed",
-        "An object lies outside the namespaces that the set may use.",
-        "The allowed namespaces are a flag of the agent, so that no commit can widen them.",
-    ),
-    rule(
-        "reserved-name",
-        "An object has the name of part of nimsync's own state.",
-        "A commit that could write the set's record could approve itself or forge a report. Rename the \
-         object.",
-    ),
-    rule(
-        "managed-elsewhere",
-        "Another tool or set manages the object.",
-        "Two managers would undo each other's work. Stop the other from syncing it, then pass `--adopt`, \
-         which takes the object over as it runs.",
-    ),
-    rule(
-        "refused",
-        "The API server refuses the change.",
-        "The finding gives the server's answer to a dry run. It may come from validation, an admission \
-         policy or a quota.",
-    ),
-    rule(
-        "not-tried",
-        "A change could not be tried on the server.",
-        "A dry run needs the right to write, and the kind's new CRD in place. The change was compared \
-         locally instead.",
-    ),
-    rule(
         "missing-path",
         "The commit lacks the path that the set follows.",
         "Taking that for an empty folder would delete the whole set, so the commit is not applied. Correct \
