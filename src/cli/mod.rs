@@ -14,6 +14,7 @@ mod output;
 mod progress;
 mod release;
 mod render;
+mod scale;
 mod status;
 mod sync;
 
@@ -50,6 +51,7 @@ enum Command {
     Diff(diff::Args),
     Sync(sync::Args),
     Agent(agent::Args),
+    Scale(scale::Args),
     Status(status::Args),
     History(history::Args),
     Suspend(control::Suspend),
@@ -73,6 +75,7 @@ impl Command {
             Self::Diff(args) => args.run(common).await,
             Self::Sync(args) => args.run(common).await,
             Self::Agent(args) => args.run(common).await,
+            Self::Scale(args) => args.run(common).await,
             Self::Status(args) => args.run(common).await,
             Self::History(args) => args.run(common).await,
             Self::Suspend(args) => args.run(common).await,

@@ -60,11 +60,15 @@ impl Args {
 
 /// Shows why the files are no set of objects, and ends the command, if they are not.
 pub fn require_whole(desired: &Desired) -> Result<()> {
-    if desired.is_whole || !has_errors(&desired.findings) {
+    if desired.is_whole { Ok(()) } else { require_no_errors(&desired.findings) }
+}
+
+/// Shows the errors among the findings, and ends the command, if there are any.
+pub fn require_no_errors(findings: &[Finding]) -> Result<()> {
+    if !has_errors(findings) {
         return Ok(());
     }
-    let errors: Vec<Finding> =
-        desired.findings.iter().filter(|finding| finding.is_error()).cloned().collect();
+    let errors: Vec<Finding> = findings.iter().filter(|finding| finding.is_error()).cloned().collect();
     note(&format!("{}\n", text::findings(&errors).trim_start()));
     bail!("the source has {}", plural(errors.len(), "error"))
 }
