@@ -1,5 +1,6 @@
 //! The binary against real parts, by what users do. One test binary, so that tests share their clusters.
 
+mod agent;
 mod apply;
 mod layouts;
 mod scale;

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+mod agent;
 pub mod manifests;
 mod project;
 mod run;
@@ -8,6 +9,7 @@ use std::sync::LazyLock;
 
 use sandbox::{Cluster, Options};
 
+pub use agent::Agent;
 pub use project::Project;
 pub use run::{Run, nimsync};
 

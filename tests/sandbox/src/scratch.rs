@@ -71,10 +71,28 @@ impl Process {
         self.child.id()
     }
 
+    /// All that it has written so far, on either stream.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into()
+    }
+
+    /// Sends a signal by its name, such as `TERM` or `STOP`.
+    #[track_caller]
+    pub fn signal(&self, name: &str) {
+        crate::run(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]));
+    }
+
+    /// Waits for its end. None if a signal ended it.
+    #[track_caller]
+    pub fn exit_code(&mut self) -> Option<i32> {
+        crate::wait_until(&format!("the end of {}", self.name), || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+
     /// Fails with the end of the server's log if it has exited.
     pub fn ensure_running(&mut self) -> Result<()> {
         let Some(status) = self.child.try_wait()? else { return Ok(()) };
-        let log = fs::read_to_string(&self.log)?;
+        let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         bail!("{} ended with {status}:\n{}", self.name, lines[lines.len().saturating_sub(15)..].join("\n"))
     }
