@@ -97,8 +97,12 @@ fn print(
 pub fn tidy(message: &str, secrets: &[String]) -> String {
     let message = redact::values(message, secrets);
     let error = message.find("Error: ").map_or(&*message, |at| &message[at + "Error: ".len()..]);
-    let words: Vec<_> =
-        error.split("Use --debug flag").next().unwrap_or_default().split_whitespace().collect();
+    // After these, Go's YAML reader quotes a value.
+    let quotes = ["invalid map key", "unknown anchor", "cannot unmarshal !!"]
+        .map(|quote| Some(error.find(quote)? + quote.len()));
+    let end =
+        quotes.into_iter().chain([error.find("Use --debug flag")]).flatten().min().unwrap_or(error.len());
+    let words: Vec<_> = error[..end].trim_end_matches('!').split_whitespace().collect();
     let line = redact::line(&words.join(" "));
     match line.len() > LONGEST_MESSAGE {
         true => format!("{}…", &line[..line.floor_char_boundary(LONGEST_MESSAGE)]),

@@ -46,6 +46,10 @@ impl Stage {
         self.copied.iter().map(|(to, (input, _))| (to, input))
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.written.values().map(String::as_str)
+    }
+
     /// The repository's file that is copied to this path.
     pub fn source_of(&self, path: &str) -> Option<&str> {
         self.copied.get(path).map(|(input, _)| input.path.as_str())

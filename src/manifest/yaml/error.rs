@@ -74,8 +74,14 @@ impl Fault {
         let at = tabbed.flatten().unwrap_or(at);
         let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
         let line = text[line_start..].lines().next().unwrap_or_default();
+        let starts_with =
+            |mark: &str| text.trim_start().starts_with(mark) || line.trim_start().starts_with(mark);
         let (cause, fix) = match kind {
             ErrorKind::RecursionLimitExceeded => return Self::too_deep(at),
+            _ if starts_with("```") => {
+                ("a Markdown fence was copied along with the text", "remove the ``` lines")
+            }
+            _ if starts_with("//") => ("`//` starts no comment in JSON or YAML", "remove the comment"),
             _ if line.trim_start_matches(' ').starts_with('\t') => {
                 ("the line is indented with a tab", "indent with spaces")
             }

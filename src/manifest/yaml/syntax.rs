@@ -12,8 +12,10 @@ use crate::manifest::{FieldPath, Step};
 
 const MAX_DEPTH: usize = 200;
 const MAX_NODES: usize = 1_000_000;
-/// What a node costs in memory. A long string counts as that many nodes.
-const NODE_BYTES: usize = 32;
+/// A long string counts as one node for each so many bytes.
+const TEXT_BYTES: usize = 32;
+/// About what a node costs in memory once it is JSON.
+const NODE_BYTES: usize = 128;
 
 #[derive(Debug)]
 pub struct Node<'a> {
@@ -47,7 +49,7 @@ impl<'a> Node<'a> {
             (nodes + child.nodes, height.max(child.height + 1))
         };
         let (nodes, height) = match &shape {
-            Shape::Scalar { text, .. } => (1 + text.len() / NODE_BYTES, 0),
+            Shape::Scalar { text, .. } => (1 + text.len() / TEXT_BYTES, 0),
             Shape::List(items) => items.iter().fold((1, 1), around),
             Shape::Map { entries, .. } => {
                 entries.iter().flat_map(|(key, value)| [key, value]).fold((1, 1), around)

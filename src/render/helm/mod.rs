@@ -17,7 +17,7 @@ use super::fault::{self, Result};
 use super::program::{HELM, Scratch};
 use super::stage::{Handling, Stage};
 use super::survey::Surveyor;
-use super::{Context, files};
+use super::{Context, files, sops};
 use crate::check::Finding;
 use crate::manifest::yaml::{self, Document};
 use crate::manifest::{File, Json, Origin, Place, Release, Via, tree};
@@ -120,6 +120,25 @@ pub fn copy_chart(surveyor: &mut Surveyor, stage: &mut Stage, folder: &str, to: 
     Ok(())
 }
 
+/// The values whose keys suggest a secret. helm quotes those that break a schema or a template.
+pub fn credentials(context: &Context, stage: &Stage) -> Vec<String> {
+    fn collect(value: &Value, is_secret: bool, found: &mut Vec<String>) {
+        let suggests = |key: &str| {
+            ["pass", "secret", "token", "key"].iter().any(|word| key.to_lowercase().contains(word))
+        };
+        value.entries().for_each(|(key, value)| collect(value, is_secret || suggests(key), found));
+        value.items().iter().for_each(|item| collect(item, is_secret, found));
+        found.extend(sops::spelling(value).filter(|_| is_secret));
+    }
+    let copied = stage.inputs().filter_map(|(_, input)| context.tree.read(&input.path).ok());
+    let mut found = Vec::new();
+    for bytes in copied.chain(stage.texts().map(Vec::from)) {
+        let documents = yaml::decode("", &bytes).and_then(|file| yaml::documents(&file));
+        documents.iter().flatten().for_each(|document| collect(&document.json, false, &mut found));
+    }
+    found
+}
+
 /// The template that helm names above this byte of its output.
 pub fn template_before(printed: &str, at: usize) -> Option<&str> {
     const MARK: &str = "---\n# Source: ";
@@ -156,9 +175,10 @@ impl Build for Chart {
             let start = file.text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
             Some(Place { file, bytes: start..start })
         });
-        // For YAML that a template spoils, helm goes on to print the values that it could not place.
-        let message = message.split("invalid map key").next().unwrap_or_default();
-        let message = format!("helm cannot render the chart: {}", build::tidy(message, &[]));
+        let message = format!(
+            "helm cannot render the chart: {}",
+            build::tidy(message, &credentials(context, &self.stage))
+        );
         fault::error(
             fault::FAILED,
             mentioned.unwrap_or(self.place()),

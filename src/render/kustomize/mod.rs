@@ -15,7 +15,7 @@ use super::fault::{self, Result};
 use super::program::{HELM, KUSTOMIZE, Scratch};
 use super::stage::Stage;
 use super::survey::Surveyor;
-use super::{Context, files, sops};
+use super::{Context, files, helm, sops};
 use crate::check::{Finding, has_errors};
 use crate::manifest::yaml::{self, Document};
 use crate::manifest::{Entry, Json, Place, tree};
@@ -87,7 +87,8 @@ impl Kustomization {
         }
         let parts =
             Vec::from_iter(values.iter().flat_map(|value| value.split(['\n', '='])).map(str::to_owned));
-        [values, parts].concat()
+        let charts = if self.runs_helm { helm::credentials(context, &self.stage) } else { Vec::new() };
+        [values, parts, charts].concat()
     }
 }
 

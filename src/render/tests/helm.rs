@@ -101,6 +101,21 @@ fn a_broken_template_is_named_with_its_line() {
 }
 
 #[test]
+fn a_failure_shows_no_secret_value() {
+    let schema = r#"{"properties": {"apiKey": {"pattern": "^nvapi"}}}"#;
+    for files in [
+        [("values.yaml", "a: '*hunter2'"), ("templates/a.yaml", "a: {{ .Values.a }}")],
+        [("values.yaml", "apiKey: hunter2"), ("values.schema.json", schema)],
+        [("nimsync.yaml", "helm: {values: {apiKey: hunter2}}"), ("values.schema.json", schema)],
+    ] {
+        let mut tree = tree(&files);
+        tree.insert("Chart.yaml", CHART);
+        let reports = render(&tree, "").reports();
+        assert!(reports.len() == 1 && !reports[0].contains("hunter2"), "{reports:?}");
+    }
+}
+
+#[test]
 fn a_local_dependency_is_rendered_only_within_its_user() {
     let tree = tree(&[
         (
