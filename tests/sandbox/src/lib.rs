@@ -1,6 +1,8 @@
 //! Real parts on loopback, for nimsync's demo, tests and benchmarks. See `docs/sandbox.md`.
 
 mod age;
+mod argo;
+mod argo_network;
 mod audit;
 mod client;
 mod cluster;
@@ -17,6 +19,7 @@ mod shared;
 mod wait;
 
 pub use age::{AGE_RECIPIENT, age_key};
+pub use argo::ArgoCd;
 pub use audit::Request;
 pub use client::Change;
 pub use cluster::Cluster;

@@ -24,9 +24,13 @@ pub enum Program {
     Helm,
     Sops,
     Gitea,
+    ArgoCd,
+    Redis,
+    /// For its libraries, which Redis needs.
+    OpenSsl,
 }
 
-/// A linux-64 archive that runs without its dependencies, and its SHA-256.
+/// A linux-64 archive and its SHA-256. Its dependencies are not installed with it.
 struct Package(&'static str, &'static str);
 
 const ETCD: Package = Package(
@@ -57,6 +61,18 @@ const GITEA: Package = Package(
     "gitea-1.25.5-h6950dcc_0.conda",
     "cc3c56f4561c7ca362adb860708c3b686ff3ecaa31d70242cd59a77dd6c820ec",
 );
+const ARGO_CD: Package = Package(
+    "argocd-cli-3.4.3-ha770c72_0.conda",
+    "168a21319ac98dd1275f133484d08936e771acf57e2de4f2eea80fae611d4fe4",
+);
+const REDIS: Package = Package(
+    "redis-server-8.8.0-h9a70dda_0.conda",
+    "5b3e688329464e616cb933e24486ddb267390a742d37a4a72be98ddf586f51a7",
+);
+const OPENSSL: Package = Package(
+    "openssl-3.6.5-h781a0a9_0.conda",
+    "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
+);
 
 impl Program {
     fn pin(self) -> (&'static str, Package) {
@@ -70,6 +86,9 @@ impl Program {
             Self::Helm => ("helm", HELM),
             Self::Sops => ("sops", SOPS),
             Self::Gitea => ("gitea", GITEA),
+            Self::ArgoCd => ("argocd", ARGO_CD),
+            Self::Redis => ("redis-server", REDIS),
+            Self::OpenSsl => ("openssl", OPENSSL),
         }
     }
 }
