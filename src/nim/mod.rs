@@ -19,6 +19,7 @@ pub use needs::references;
 pub use rendering::REPLACES;
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, protect, repairs, volumes};
 pub use rules::{Context, attach, check, check_object, check_set, explanations};
+pub use spec::same;
 pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};
 

@@ -13,6 +13,7 @@ use super::set::{MANAGER, PART_OF, Set};
 use super::takeover::{Takeover, other_manager, takeover, undeclared};
 use super::visible::Lens;
 use crate::manifest::{Config, FieldPath, Id, Json, Kind, Object, Step};
+use crate::nim;
 
 /// The terms on which a set's objects are compared and applied.
 #[derive(Clone, Copy)]
@@ -74,6 +75,9 @@ pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Compariso
     let ignored = leave_ignored(&mut draft.body, &object.id, live, terms);
     let is_same_outline = live.annotation(OUTLINE) == draft.body.annotation(OUTLINE);
     draft.is_adoption = !terms.set.owns(live);
+    if draft.is_adoption && object.id.kind == nim::PIPELINE {
+        keep_members(&mut draft.body, live);
+    }
     draft.takeover = takeover(live, &draft.body, &ignored, draft.is_adoption);
     draft.is_due = draft.is_adoption || !is_same_outline || draft.takeover.is_some();
     draft.is_rewritten = object.id.kind.is_custom() && is_written_back(live);
@@ -82,6 +86,14 @@ pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Compariso
         return Comparison::Current;
     }
     Comparison::Differs(draft)
+}
+
+/// A pipeline's members are applied as one value, so adopting it would strip the operator's empty structs.
+fn keep_members(body: &mut Value, live: &Value) {
+    let (held, declared) = (&live["spec"]["services"], &body["spec"]["services"]);
+    if held.is_array() && nim::same(held, declared) && covers(held, declared, Spot::default(), true) {
+        body["spec"]["services"] = held.clone();
+    }
 }
 
 fn is_written_back(live: &Value) -> bool {
