@@ -8,7 +8,9 @@ mod args;
 mod check;
 mod control;
 mod diff;
+mod explain;
 mod history;
+mod import;
 mod logging;
 mod output;
 mod progress;
@@ -58,6 +60,8 @@ enum Command {
     Resume(control::Resume),
     Approve(control::Approve),
     Release(release::Args),
+    Import(import::Args),
+    Explain(explain::Args),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  nimsync completions bash > ~/.local/share/bash-completion/completions/nimsync"
@@ -82,6 +86,8 @@ impl Command {
             Self::Resume(args) => args.run(common).await,
             Self::Approve(args) => args.run(common).await,
             Self::Release(args) => args.run(common).await,
+            Self::Import(args) => args.run(common).await,
+            Self::Explain(args) => args.run(common),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "nimsync", &mut script);

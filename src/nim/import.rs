@@ -15,7 +15,7 @@ pub struct Import {
 }
 
 /// Labels and annotations, by prefix, that say who manages an object and not what it is.
-const TRACKING: [&str; 12] = [
+const TRACKING: [&str; 13] = [
     "app.kubernetes.io/managed-by",
     "applyset.kubernetes.io/",
     "argocd.argoproj.io/instance",
@@ -25,6 +25,7 @@ const TRACKING: [&str; 12] = [
     "kustomize.toolkit.fluxcd.io/name",
     "meta.helm.sh/",
     super::HELD,
+    "nimsync.dev/outline",
     "nimsync.dev/retired",
     "nvidia.com/last-applied-hash",
     "nvidia.com/parent-spec-hash",
@@ -61,9 +62,7 @@ pub fn import(live: &Live, schemas: &Schemas) -> Import {
             .push((format!("{}/{}s/{}.yaml", id.namespace, id.kind.name.to_lowercase(), id.name), text));
     }
     for crd in schemas.crds().into_iter().filter(|crd| Kind::defined_by(crd).group == GROUP) {
-        let mut spec = crd["spec"].clone();
-        drop_descriptions(&mut spec);
-        let crd = json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": {"name": crd.name()}, "spec": spec});
+        let crd = json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": {"name": crd.name()}, "spec": crd["spec"]});
         import.crds.push((format!(".nimsync/crds/{}.yaml", crd.name()), yaml::write(&crd)));
     }
     import
@@ -145,16 +144,4 @@ fn stale_members(id: &Id, object: &Value, live: &Live) -> Vec<Finding> {
                 .fix("to keep what runs, copy its spec into the pipeline's file first")
         })
         .collect()
-}
-
-/// They are most of a CRD's bytes, and every check would have to read them.
-fn drop_descriptions(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_descriptions),
-        Value::Object(fields) => {
-            fields.retain(|key, value| !(key == "description" && value.is_string()));
-            fields.values_mut().for_each(drop_descriptions);
-        }
-        _ => {}
-    }
 }

@@ -66,8 +66,13 @@ impl Platform {
             .or_else(|| Operator::detect(&schemas.crds(), self.operators.iter().flatten()))
     }
 
+    /// The CRDs that the cluster has now, without their descriptions.
+    pub fn installed(&self) -> Schemas {
+        self.crds.values().flatten().cloned().collect()
+    }
+
     pub(super) fn installed_operator(&self, given: Option<Version>) -> Option<Operator> {
-        self.operator(given, &self.crds.values().flatten().cloned().collect())
+        self.operator(given, &self.installed())
     }
 
     /// Speaks when the operator's image or its CRDs change, or come or go.

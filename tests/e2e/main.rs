@@ -2,6 +2,9 @@
 
 mod agent;
 mod apply;
+mod check;
+mod import;
 mod layouts;
 mod scale;
+mod schemas;
 mod support;
