@@ -65,6 +65,10 @@ impl Fault {
             }
             start += line.len();
         }
+        // After a colon it joins key and value, which shows only on a later line.
+        if let Some(colon) = text[..at].rfind(":\u{a0}") {
+            return Self::odd_space(colon + 1);
+        }
         // The parser blames the value above the line with the tab.
         let next_line = |(end, _): (usize, &str)| {
             Some(at + end + 1).filter(|&next| text[next..].trim_start_matches(' ').starts_with('\t'))

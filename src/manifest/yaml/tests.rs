@@ -43,6 +43,7 @@ fn a_refusal_names_its_line_and_cause() {
         ("  labels:\n    gpu: yes\n", 6, "boolean"),
         ("...\na: 1\n", 6, "drop"),
         ("----\n", 5, "separator"),
+        ("spec:\n  a:\u{a0}1\n  b: 2\n", 6, "non-breaking"),
         ("```\n", 5, "Markdown"),
         (HEAD, 5, "second object"),
         ("---\nspec: {}\n", 6, "no apiVersion"),
