@@ -11,7 +11,9 @@ mod fights;
 mod guard;
 mod inspect;
 mod journal;
+mod logs;
 mod memo;
+mod monitor;
 mod observe;
 mod outlook;
 mod platform;
@@ -33,6 +35,7 @@ pub use commit::{Commit, Loader};
 pub use desired::{Assumptions, Desired};
 pub use guard::WrongSource;
 pub use journal::Notice;
+pub use monitor::Monitor;
 pub use platform::Platform;
 pub use preview::Plan;
 
@@ -61,6 +64,8 @@ pub struct Options {
     pub heal: bool,
     /// Nothing will be applied, so the server is asked about new objects too.
     pub preview: bool,
+    /// Go on without the members that this user may not list.
+    pub partial_view: bool,
 }
 
 pub struct Syncer {

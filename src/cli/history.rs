@@ -1,6 +1,5 @@
 use anstyle::Style;
 use anyhow::Result;
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::args::Common;
@@ -32,21 +31,13 @@ impl Args {
             *open = Syncer::reader(store, cluster, common.options()?).inspect(open).await?;
         }
         let row = |report: &Report| {
-            let done = text::tally(report.changes.iter().filter(|_| !report.is_rejected()), |action| {
-                action.done().into()
-            });
-            let outcome = if report.state == State::Ready {
-                done.unwrap_or_else(|| "no changes".into())
-            } else {
-                report.summary.clone()
-            };
             vec![
                 (BOLD, if Some(&report.commit) == applied.as_ref() { "*" } else { " " }.into()),
                 (BOLD, short(&report.commit).into()),
                 (text::state_style(report.state), report.state.to_string()),
-                (DIM, format!("{} ago", text::span(report.started, Timestamp::now()))),
+                (DIM, text::ago(report.started)),
                 (Style::new(), report.subject.chars().take(50).collect()),
-                (DIM, outcome),
+                (DIM, text::outcome(report)),
             ]
         };
         let listing = json!({"name": name, "commit": applied, "reports": reports});

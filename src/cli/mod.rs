@@ -13,6 +13,7 @@ mod history;
 mod import;
 mod logging;
 mod output;
+mod overview;
 mod progress;
 mod release;
 mod render;

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Result, bail};
@@ -35,12 +36,24 @@ impl Format {
 
 /// Writes to standard output, without colours if that is no terminal. A reader that has left is no error.
 pub fn print(text: &str) -> Result<()> {
+    offer(&for_stdout(text)).map(drop)
+}
+
+pub fn for_stdout(text: &str) -> Cow<'_, str> {
     // Stripping as it writes would split the text at each colour, and write each piece by itself.
     let is_plain = anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never;
-    let plain = (is_plain && text.contains('\x1b')).then(|| anstream::adapter::strip_str(text).to_string());
-    match std::io::stdout().lock().write_all(plain.as_deref().unwrap_or(text).as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+    match is_plain && text.contains('\x1b') {
+        true => anstream::adapter::strip_str(text).to_string().into(),
+        false => text.into(),
+    }
+}
+
+/// Writes to standard output as it is, and says whether anyone still reads.
+pub fn offer(text: &str) -> Result<bool> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
     }
 }
 

@@ -6,24 +6,28 @@ use futures::StreamExt;
 use tokio::time::sleep;
 
 use super::args::Common;
+use super::overview::{WithLogs, show, watch};
 use super::progress::Progress;
 use crate::plan::Record;
-use crate::report::{Report, State, short, text};
+use crate::report::{Report, State, short, status_text, text};
 use crate::source::{Source, Spec};
-use crate::sync::Syncer;
+use crate::sync::{Monitor, Syncer};
 
 /// Stored reports are not watched, so a wait reads them this often.
 const POLL: Duration = Duration::from_millis(500);
 
 /// Show the models now, or one commit's report
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  nimsync status\n  nimsync status HEAD --wait")]
+#[command(after_help = "Examples:\n  nimsync status\n  nimsync status --watch\n  nimsync status HEAD --wait")]
 pub struct Args {
     /// A commit's id, or a name that this folder's repository knows
     commit: Option<String>,
     /// Block until the commit has its verdict
     #[arg(long, requires = "commit")]
     wait: bool,
+    /// Follow the models until interrupted
+    #[arg(long, short, conflicts_with = "commit")]
+    watch: bool,
     /// How long to wait
     #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -34,18 +38,22 @@ impl Args {
         common.output.without_markdown()?;
         let (cluster, store) = common.find_set().await?;
         let mut syncer = Syncer::reader(store, cluster, common.options()?);
-        let report = match &self.commit {
-            Some(commit) => self.report_of(&mut syncer, &commit_id(commit)).await?,
-            None => {
-                let record = &syncer.store.record;
-                let revision = record.applied.as_ref().or(record.reports.last()).cloned().unwrap_or_default();
-                let Some(stored) = syncer.store.report(&revision).await? else {
-                    bail!("the set has no report yet")
-                };
-                if stored.is_rejected() { stored } else { syncer.inspect(&stored).await? }
+        let Some(commit) = &self.commit else {
+            let monitor = Monitor::new(syncer)?;
+            if self.watch {
+                watch(monitor, common.output).await?
+            } else {
+                show(monitor, common.output).await?
             }
+            return Ok(true);
         };
-        common.output.show(&report, || text::report(&report))?;
+        let report = self.report_of(&mut syncer, &commit_id(commit)).await?;
+        let is_in_force = syncer.store.record.applied.as_ref() == Some(&report.commit);
+        // The stored verdict stands even for a user who may not look at the pods.
+        let has_logs = is_in_force && report.state != State::Ready && syncer.inspect(&report).await.is_ok();
+        let logs = if has_logs { syncer.crash_logs().await } else { Vec::new() };
+        let answer = WithLogs { subject: &report, logs: &logs };
+        common.output.show(&answer, || text::report(&report) + &status_text::logs(&logs))?;
         Ok(report.state == State::Ready)
     }
 

@@ -15,5 +15,5 @@ pub use error::Error;
 pub use lease::Lease;
 pub use mirror::{Mirror, Want};
 pub use objects::Mode;
-pub use store::Store;
+pub use store::{Store, unpack};
 pub use watch::{Keep, Query, Update};

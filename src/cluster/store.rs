@@ -191,9 +191,13 @@ impl Store {
     /// Newest first.
     pub async fn reports(&self) -> Result<Vec<Report>> {
         let query = Query::new(self.cluster.resource(&Kind::CONFIG_MAP)?, &self.set.namespace);
-        let stored = self.cluster.list(query.labelled(&format!("{REPORT_LABEL}={}", self.set.name))).await?;
+        let stored = self.cluster.list(query.labelled(&self.report_selector())).await?;
         let of = |revision: &String| stored.iter().find(|it| it.name() == self.set.report(revision).name);
         self.record.reports.iter().rev().filter_map(of).map(unpack).collect()
+    }
+
+    pub fn report_selector(&self) -> String {
+        format!("{REPORT_LABEL}={}", self.set.name)
     }
 
     /// Posts a Kubernetes Event on the record. Events are a courtesy, so a failure is only logged.
@@ -247,7 +251,7 @@ fn pack(report: &Report) -> Result<Vec<u8>> {
     }
 }
 
-fn unpack(config_map: &Value) -> Result<Report> {
+pub fn unpack(config_map: &Value) -> Result<Report> {
     let read = || {
         let packed = BASE64_STANDARD.decode(config_map["binaryData"][REPORT_KEY].text())?;
         let mut json = String::new();

@@ -1,10 +1,11 @@
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{FieldPath, Json, Step};
 
 /// A field path in which `[*]` stands for every item of a list, such as `spec.env[*].value` or
 /// `metadata.annotations["a.b/c"]`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FieldPattern(Vec<Option<Step>>);
 
 impl FieldPattern {

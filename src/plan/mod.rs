@@ -3,6 +3,7 @@
 mod change;
 mod compare;
 mod draft;
+mod edits;
 mod fields;
 mod interest;
 mod mask;
@@ -17,6 +18,7 @@ mod visible;
 
 pub use change::{Action, Change};
 pub use draft::{Comparison, Draft, Terms, autoscaled, compare};
+pub use edits::foreign_edit;
 pub use fields::pack_field_sets;
 pub use interest::Interest;
 pub use mask::secrets_of;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Set;
-use crate::manifest::{Id, Json, Kind};
+use crate::manifest::{FieldPattern, Id, Json, Kind};
 
 /// The version of all that nimsync stores: records, reports and notes.
 pub const FORMAT: u64 = 1;
@@ -33,6 +33,8 @@ pub struct Record {
     pub suspended_objects: Vec<(Id, Suspension)>,
     /// A held commit that may go ahead.
     pub approved: Option<String>,
+    /// The fields that the commit in force ignores in any object, so that `status` does not mind edits to them.
+    pub ignored: Vec<FieldPattern>,
     /// Widened before an apply and narrowed after the deletions, so that no member is ever lost track of.
     #[serde(skip)]
     pub kinds: BTreeSet<Kind>,

@@ -2,6 +2,8 @@
 
 mod diff;
 mod drift;
+pub mod status;
+pub mod status_text;
 pub mod text;
 
 use std::fmt;

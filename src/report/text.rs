@@ -13,11 +13,12 @@ use crate::manifest::redact::line;
 use crate::nim::gpus::{Effect, Gpus, ModelChange};
 use crate::plan::{Action, Change};
 
+pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 const BLUE: Style = AnsiColor::Blue.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 
@@ -79,6 +80,17 @@ pub fn span(from: Timestamp, to: Timestamp) -> String {
     }
 }
 
+/// Such as `3m ago`.
+pub fn ago(time: Timestamp) -> String {
+    match Timestamp::now().duration_since(time).as_secs() {
+        ..5 => "just now".into(),
+        seconds @ ..60 => format!("{seconds}s ago"),
+        seconds @ ..3600 => format!("{}m ago", seconds / 60),
+        seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
+        seconds => format!("{}d ago", seconds / 86_400),
+    }
+}
+
 /// Such as `GPUs 4 → 2 of 8`; none for a set without models.
 pub fn gpus(gpus: Gpus, has_models: bool) -> Option<String> {
     let after = if gpus.after == gpus.before { String::new() } else { format!(" → {}", gpus.after) };
@@ -123,29 +135,42 @@ pub fn findings(findings: &[Finding]) -> String {
 /// The models to which something happens.
 pub fn models(models: &[ModelChange]) -> String {
     let row = |model: &ModelChange| {
-        let ModelChange { id, before, after, effect } = model;
-        let shift = |from: u64, to: u64, noun: &str| match plural(to as usize, noun) {
-            to_text if from == to => to_text,
-            _ => format!("{from} → {to} {noun}s"),
-        };
-        let estimate = if after.estimated { " (estimated)" } else { "" };
-        let peak = after.peak_gpus.map(|peak| format!(", up to {peak}")).unwrap_or_default();
         vec![
-            (BOLD, format!("{}/{}", id.namespace, id.name)),
-            (if *effect == Effect::GoesOffline { YELLOW } else { Style::new() }, effect.to_string()),
-            (DIM, shift(before.replicas, after.replicas, "replica")),
-            (DIM, shift(before.gpus, after.gpus, "GPU") + estimate + &peak),
+            (BOLD, format!("{}/{}", model.id.namespace, model.id.name)),
+            (if model.effect == Effect::GoesOffline { YELLOW } else { PLAIN }, model.effect.to_string()),
+            (DIM, replicas(model)),
+            (DIM, demand(model)),
         ]
     };
     let affected: Vec<_> = models.iter().filter(|model| model.effect != Effect::None).collect();
     table("  ", &affected.iter().take(SHORT_LIST).map(|model| row(model)).collect::<Vec<_>>())
-        + &more(affected.len(), "model")
+        + &more(affected.len(), SHORT_LIST, "model")
 }
 
-fn more(count: usize, noun: &str) -> String {
-    match count.saturating_sub(SHORT_LIST) {
+/// Such as `1 → 0 replicas`.
+pub fn replicas(model: &ModelChange) -> String {
+    shift(model.before.replicas, model.after.replicas, "replica")
+}
+
+/// Such as `2 → 4 GPUs, up to 8`.
+pub fn demand(ModelChange { before, after, .. }: &ModelChange) -> String {
+    let estimate = if after.estimated { " (estimated)" } else { "" };
+    let peak = after.peak_gpus.map(|peak| format!(", up to {peak}")).unwrap_or_default();
+    shift(before.gpus, after.gpus, "GPU") + estimate + &peak
+}
+
+fn shift(from: u64, to: u64, noun: &str) -> String {
+    if from == to { plural(to as usize, noun) } else { format!("{from} → {to} {noun}s") }
+}
+
+/// The last line of a list that shows only so many of its rows.
+pub fn more(count: usize, shown: usize, noun: &str) -> String {
+    match count.saturating_sub(shown) {
         0 => String::new(),
-        rest => format!("  {}\n", paint(DIM, format!("and {}", plural(rest, &format!("more {noun}"))))),
+        rest => format!(
+            "  {}\n",
+            paint(DIM, format!("and {}; -o json lists all", plural(rest, &format!("more {noun}"))))
+        ),
     }
 }
 
@@ -184,12 +209,27 @@ pub fn diff(diff: &Diff) -> String {
 
 /// The first line of a report.
 pub fn headline(report: &Report) -> String {
-    let state = paint(state_style(report.state).bold(), report.state);
-    let title = format!("{} at {}", report.name, short(&report.commit));
-    format!("{state}  {}  {}", paint(BOLD, title), line(&report.subject)).trim_end().to_owned() + "\n"
+    title(report.state, &report.name, &report.commit, &report.subject)
 }
 
-pub fn report(report: &Report) -> String {
+pub fn title(state: State, set: &str, commit: &str, subject: &str) -> String {
+    let state = paint(state_style(state).bold(), state);
+    format!("{state}  {}  {}", paint(BOLD, format!("{set} at {}", short(commit))), line(subject))
+        .trim_end()
+        .to_owned()
+        + "\n"
+}
+
+/// What became of a commit, in a few words.
+pub fn outcome(report: &Report) -> String {
+    match report.state {
+        State::Ready => tally(&report.changes, |action| action.done().into()).unwrap_or("no changes".into()),
+        _ => report.summary.clone(),
+    }
+}
+
+/// Such as `2 updated · GPUs 4 → 2 of 8 · 12s`.
+pub fn facts(report: &Report) -> String {
     let is_held = report.state == State::Held;
     let facts = [
         tally(
@@ -200,7 +240,11 @@ pub fn report(report: &Report) -> String {
         gpus(report.gpus, !report.models.is_empty()),
         report.finished.filter(|_| !report.is_rejected()).map(|finished| span(report.started, finished)),
     ];
-    let facts = paint(DIM, Vec::from_iter(facts.into_iter().flatten()).join(" · "));
+    Vec::from_iter(facts.into_iter().flatten()).join(" · ")
+}
+
+pub fn report(report: &Report) -> String {
+    let facts = paint(DIM, facts(report));
     let mut text = format!("{}  {}\n  {facts}\n", headline(report), line(&report.summary));
     for section in [models(&report.models), objects(report)].iter().filter(|section| !section.is_empty()) {
         text += &format!("\n{section}");
@@ -209,7 +253,7 @@ pub fn report(report: &Report) -> String {
         text += &format!("  {}\n", paint(DIM, format!("{:.0}  {drift}", drift.time)));
     }
     text += &findings(&report.findings);
-    if is_held {
+    if report.state == State::Held {
         let approve = format!("nimsync approve {} --name {}", short(&report.commit), report.name);
         text += &format!(
             "\nNothing was applied. If this is meant, run `{approve}`, or sync with --allow-mass-delete.\n"
@@ -232,9 +276,9 @@ fn objects(report: &Report) -> String {
         let state = (health_style(entry.state), entry.state.to_string());
         vec![
             state,
-            (Style::new(), entry.id.to_string()),
+            (PLAIN, entry.id.to_string()),
             (DIM, done.into()),
-            (Style::new(), format!("{since}{}", entry.reason)),
+            (PLAIN, format!("{since}{}", entry.reason)),
         ]
     });
     let gone = changes
@@ -242,10 +286,10 @@ fn objects(report: &Report) -> String {
         .filter(|change| !listed.contains(&change.id) && change.action >= Action::Delete)
         .map(|change| {
             let word = if report.state == State::Held { change.action.verb() } else { change.action.done() };
-            let reason = (Style::new(), change.reason.clone().unwrap_or_default());
+            let reason = (PLAIN, change.reason.clone().unwrap_or_default());
             vec![
                 (action_style(change.action), word.into()),
-                (Style::new(), change.id.to_string()),
+                (PLAIN, change.id.to_string()),
                 (DIM, String::new()),
                 reason,
             ]
@@ -253,5 +297,5 @@ fn objects(report: &Report) -> String {
     let open = entries.iter().filter(|entry| entry.state > health::State::Ready).count();
     let mut rows: Vec<_> = judged.collect();
     rows.splice(open..open, gone);
-    table("  ", &rows[..rows.len().min(SHORT_LIST)]) + &more(rows.len(), "object")
+    table("  ", &rows[..rows.len().min(SHORT_LIST)]) + &more(rows.len(), SHORT_LIST, "object")
 }

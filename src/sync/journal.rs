@@ -117,6 +117,7 @@ impl Syncer {
             record.kinds.extend(scope.kinds.iter().cloned());
             record.namespaces.extend(scope.namespaces.iter().cloned());
             (record.repository, record.path) = (commit.repository.clone(), commit.path.clone());
+            record.ignored = desired.config.ignore.iter().flat_map(|it| it.fields.clone()).collect();
             if !is_resumed {
                 (record.applied, record.ancestors) = (Some(revision.clone()), commit.ancestors.clone());
                 record.reports.retain(|other| other != revision);

@@ -114,8 +114,8 @@ impl Syncer {
             tokio::join!(self.mirror.follow(wants), self.platform.learn(&self.cluster, &kinds));
         learnt?;
 
-        let is_fatal =
-            |kind, error: &Error| !error.is_refusal() && (scope.kinds.contains(kind) || !error.is_denied());
+        let is_needed = |kind| scope.kinds.contains(kind) && !self.options.partial_view;
+        let is_fatal = |kind, error: &Error| !error.is_refusal() && (is_needed(kind) || !error.is_denied());
         let fatal: Vec<_> = self
             .mirror
             .gaps()

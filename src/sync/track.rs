@@ -176,10 +176,6 @@ impl Tracks {
         self.dirty.extend(self.progressing.iter().cloned());
     }
 
-    pub fn doubt_all(&mut self) {
-        self.dirty.extend(self.all.keys().cloned());
-    }
-
     /// Neither ready nor stopped.
     pub fn open(&self) -> impl Iterator<Item = (&Id, &Track)> {
         self.progressing.iter().chain(&self.failed).map(|id| (id, &self.all[id]))
