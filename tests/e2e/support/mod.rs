@@ -1,7 +1,9 @@
 //! What the end-to-end tests share.
 
 mod agent;
+pub mod kinds;
 pub mod manifests;
+pub mod probes;
 mod project;
 mod run;
 
