@@ -10,8 +10,8 @@ use futures::StreamExt;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::leaving::Leaving;
 use super::preview::{Step, Way, refusal};
-use super::prune::Leaving;
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Mode, concurrently};

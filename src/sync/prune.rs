@@ -1,135 +1,22 @@
 //! Deletes what has left Git, and keeps what holds data.
 
-use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use futures::{StreamExt, TryStreamExt};
-use serde_json::{Value, json};
+use futures::TryStreamExt;
+use serde_json::json;
 
+use super::leaving::Leaving;
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::cluster::{Error, Query, concurrently};
 use crate::manifest::{Id, Json, Kind};
 use crate::nim;
-use crate::plan::{self, Action, Change, Fate, KEPT, PART_OF, Record, Stage};
+use crate::plan::{self, Fate, KEPT, Record, Stage};
 
 const ATTEMPTS: usize = 5;
 
-/// A member that Git no longer wants in the cluster.
-pub(super) struct Leaving {
-    pub id: Id,
-    uid: String,
-    fate: Fate,
-    /// None if it has been reported already.
-    pub change: Option<Change>,
-    /// How many objects its deletion counts as, against the guard.
-    pub toll: usize,
-}
-
-impl Leaving {
-    fn new(live: &Value, fate: Fate) -> Self {
-        let id = Id::of(live);
-        let change = match &fate {
-            _ if live.is_terminating() => None,
-            Fate::Delete => Some(Change::delete(live)),
-            Fate::Keep(_) if live.annotation(KEPT).is_some() => None,
-            Fate::Keep(why) => Some(Change::new(Action::Keep, &id).because(why)),
-        };
-        let toll = usize::from(change.is_some() && fate == Fate::Delete);
-        Self { id, uid: live.uid().to_owned(), fate, change, toll }
-    }
-
-    pub fn is_deletion(&self) -> bool {
-        self.fate == Fate::Delete
-    }
-
-    pub fn replaced(live: &Value) -> Self {
-        Self::new(live, Fate::Delete)
-    }
-}
-
 impl Syncer {
-    pub(super) async fn leaving(&self, desired: &Desired) -> Result<Vec<Leaving>> {
-        let (live, set) = (&self.mirror.live, &self.store.set);
-        let gone = live
-            .iter()
-            .filter(|(id, object)| desired.get(id).is_none() && set.owns(object) && self.allows(id));
-        let mut gone: Vec<_> = gone.filter(|(id, _)| self.store.record.suspension_of(id).is_none()).collect();
-        if !gone.is_empty() {
-            // One object can show under two API groups.
-            let wanted: HashSet<_> =
-                desired.objects.iter().filter_map(|object| live.get(&object.id)).map(Json::uid).collect();
-            gone.retain(|(_, object)| object.uid().is_empty() || !wanted.contains(object.uid()));
-        }
-
-        let mut all = Vec::new();
-        for (id, object) in gone {
-            let mut leaving = Leaving::new(object, plan::fate(object, set));
-            if desired.get_absent(id).is_some() {
-                leaving.toll = 0;
-            } else if leaving.toll > 0 && [Kind::NAMESPACE, Kind::CRD].contains(&id.kind) {
-                match self.cascade(desired, object).await? {
-                    Ok(toll) => leaving.toll += toll,
-                    Err(why) => leaving = Leaving::new(object, Fate::Keep(why)),
-                }
-            }
-            let volumes = if leaving.change.is_some() && leaving.fate == Fate::Delete {
-                nim::volumes(object, live)
-            } else {
-                vec![]
-            };
-            all.push(leaving);
-            all.extend(
-                volumes
-                    .into_iter()
-                    .filter(|volume| !set.owns(volume))
-                    .map(|volume| volume_of(object, volume)),
-            );
-        }
-        Ok(all)
-    }
-
-    /// How many objects of others would go with a namespace or CRD, or else why it must stay.
-    async fn cascade(&self, desired: &Desired, container: &Value) -> Result<Result<usize, String>, Error> {
-        let (discovery, set) = (self.cluster.discovery(), self.store.set.clone());
-        let is_namespace = Kind::of(container) == Kind::NAMESPACE;
-        let (namespace, kind) =
-            (if is_namespace { container.name() } else { "" }, Kind::defined_by(container));
-        if let Some(user) = desired
-            .all()
-            .find(|it| if is_namespace { it.id.namespace == namespace } else { it.id.kind == kind })
-        {
-            return Ok(Err(format!("{} still needs it", user.id)));
-        }
-        let kinds = discovery
-            .all()
-            .filter(|it| it.is_listable && if is_namespace { it.is_namespaced } else { it.kind == kind });
-        let mut toll = 0;
-        let mut lists = concurrently(kinds.filter(|it| it.kind.name != "Event").map(async |resource| {
-            let keep = |object: Value| Some(json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": object["metadata"]}));
-            (resource, self.cluster.list_keeping(Query::new(resource.clone(), namespace), Arc::new(keep)).await)
-        }));
-        while let Some((resource, contents)) = lists.next().await {
-            let Ok(contents) = contents else {
-                return Ok(Err(format!("its {} cannot be listed", resource.plural)));
-            };
-            for object in contents.iter().filter(|object| object.owners().is_empty()) {
-                let is_automatic =
-                    ["default", "kube-root-ca.crt"].contains(&object.name()) || object["kind"] == "Endpoints";
-                if object.label(PART_OF).is_some_and(|id| id != set.id)
-                    || object.label(Record::LABEL).is_some()
-                {
-                    return Ok(Err(format!("{} of another set still needs it", Id::of(object))));
-                } else if plan::opt_out(object).is_some() {
-                    return Ok(Err(format!("{} would go with it, and is marked to stay", Id::of(object))));
-                }
-                toll += usize::from(!is_automatic && !set.owns(object));
-            }
-        }
-        Ok(Ok(toll))
-    }
-
     /// The last part of a pass. After a refusal it deletes nothing.
     pub(super) async fn prune(&mut self, desired: &Desired, leaving: Vec<Leaving>) -> Result<()> {
         let due: Vec<_> = leaving.into_iter().filter(|it| it.change.is_some() || it.is_deletion()).collect();
@@ -291,11 +178,4 @@ impl Syncer {
         };
         self.store.update(narrow).await
     }
-}
-
-/// A volume that the operator made for an owner which is about to go.
-fn volume_of(owner: &Value, volume: &Value) -> Leaving {
-    let is_doomed = plan::lets_data_go(owner) && plan::opt_out(volume).is_none();
-    let why = format!("it holds the weights of {}", Id::of(owner));
-    Leaving { toll: 0, ..Leaving::new(volume, if is_doomed { Fate::Delete } else { Fate::Keep(why) }) }
 }

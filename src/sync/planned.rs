@@ -1,0 +1,141 @@
+//! What a commit would do to the cluster, and what speaks against it.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::Desired;
+use super::leaving::Leaving;
+use super::preview::{Step, Way, is_schema_error, refusal};
+use crate::check::{Finding, Severity};
+use crate::manifest::{Id, Json, Kind, Live, Object};
+use crate::nim::gpus::Ledger;
+use crate::plan::{self, Action, Change, Set};
+use crate::report::Diff;
+
+pub struct Plan {
+    pub desired: Desired,
+    pub ledger: Ledger,
+    pub(super) steps: Vec<Step>,
+    pub(super) leaving: Vec<Leaving>,
+}
+
+impl Plan {
+    pub(super) fn unworkable(desired: Desired) -> Self {
+        Self { desired, ledger: Ledger::default(), steps: Vec::new(), leaving: Vec::new() }
+    }
+
+    pub(super) fn new(mut desired: Desired, steps: Vec<Step>, leaving: Vec<Leaving>) -> Self {
+        let redefined = redefined_kinds(&steps);
+        let is_accepted = |id: &Id| {
+            let step = steps.binary_search_by(|step| step.object.id.cmp(id)).map(|index| &steps[index].way);
+            !redefined.contains(&id.kind)
+                && matches!(step, Err(_) | Ok(Way::Apply(Some(Ok(()))) | Way::Replace))
+        };
+        // The server has the last word on its own schemas.
+        desired.findings.retain(|finding| {
+            !(is_schema_error(finding) && finding.object.as_ref().is_some_and(is_accepted))
+        });
+        for Step { object, way, .. } in &steps {
+            if let Way::Foreign(manager) = way {
+                let finding =
+                    Finding::error("managed-elsewhere", format!("{} is managed by {manager}", object.id));
+                let fix = "stop that from syncing it, then pass --adopt to take it over as it runs";
+                desired.findings.push(finding.on(object, "metadata.name").fix(fix));
+            }
+        }
+        Self { steps, leaving, ..Self::unworkable(desired) }
+    }
+
+    pub(super) fn weigh(&mut self, live: &Live, set: &Set) {
+        let is_counted = |id: &Id, object: &Value| {
+            id.kind.group == crate::nim::GROUP
+                && (self.desired.get(id).is_some()
+                    || set.owns(object) && object.annotation(plan::KEPT).is_none())
+        };
+        let before: Vec<_> =
+            live.iter().filter(|(id, object)| is_counted(id, object)).map(|(_, object)| object).collect();
+        self.ledger = self.desired.weigh(&before, Some(live));
+    }
+
+    /// Adds what the server said to the dry runs, for commands that go no further.
+    pub fn add_refusals(&mut self) {
+        let redefined = redefined_kinds(&self.steps);
+        let faulty: BTreeSet<_> = self
+            .desired
+            .findings
+            .iter()
+            .filter(|it| it.severity == Severity::Error)
+            .flat_map(|it| it.object.clone())
+            .collect();
+        let mut findings = Vec::new();
+        for Step { object, way, .. } in self.steps.iter().filter(|step| !faulty.contains(&step.object.id)) {
+            let is_new_namespace = self.creates(&Kind::NAMESPACE.id("", &object.id.namespace));
+            let finding = match way {
+                Way::Apply(Some(Err(error))) if error.is_denied() => Finding::note(
+                    "not-tried",
+                    format!("changes were compared locally, since a dry run needs more rights ({error})"),
+                ),
+                Way::Apply(Some(Err(_))) if redefined.contains(&object.id.kind) => Finding::note(
+                    "not-tried",
+                    format!("the server cannot try a {} until its new CRD is applied", object.id.kind.name),
+                ),
+                Way::Apply(Some(Err(error))) if !(is_new_namespace && error.is_not_found()) => {
+                    refused(object, &error.to_string())
+                }
+                Way::Refuse(why) => refused(object, why),
+                _ => continue,
+            };
+            findings.extend((findings.last() != Some(&finding)).then_some(finding));
+        }
+        self.desired.findings.extend(findings);
+    }
+
+    /// The plan's changes, sorted by object.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.steps.iter().flat_map(|step| &step.change).chain(self.leaving.iter().flat_map(|it| &it.change))
+    }
+
+    pub(super) fn creates(&self, id: &Id) -> bool {
+        let step = self.steps.binary_search_by(|step| step.object.id.cmp(id));
+        step.is_ok_and(|index| {
+            self.steps[index].change.as_ref().is_some_and(|change| change.action == Action::Create)
+        })
+    }
+
+    pub(super) fn first_error(&self) -> Option<String> {
+        let mut errors = self.desired.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let first = errors.next()?.brief();
+        Some(match errors.count() {
+            0 => first,
+            more => format!("{first} (and {more} more)"),
+        })
+    }
+
+    /// Says what the commit would delete, if that is too much to do unasked.
+    pub fn mass_deletion(&self) -> Option<String> {
+        let deleted: usize = self.leaving.iter().map(|leaving| leaving.toll).sum();
+        let created = self.changes().filter(|change| change.action == Action::Create).count();
+        plan::mass_deletion(deleted, self.desired.all().count() - created)
+    }
+
+    pub fn into_diff(mut self) -> Diff {
+        self.add_refusals();
+        let (changes, mass_deletion) = (self.changes().cloned().collect(), self.mass_deletion());
+        Diff::new(changes, self.ledger, self.desired.findings, mass_deletion)
+    }
+}
+
+fn refused(object: &Object, why: &str) -> Finding {
+    Finding::error("refused", refusal(object, &format!("the server refuses {}: {why}", object.id)))
+        .on(object, "")
+}
+
+/// The kinds whose CRDs these steps change.
+fn redefined_kinds(steps: &[Step]) -> BTreeSet<Kind> {
+    steps
+        .iter()
+        .filter(|step| step.object.id.kind == Kind::CRD)
+        .map(|step| Kind::defined_by(&step.object.json))
+        .collect()
+}
