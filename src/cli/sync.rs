@@ -38,6 +38,7 @@ impl Args {
         let source = Source::open(self.source.spec(self.powers.trust()))?;
         let (mut syncer, commit, loader) =
             common.open(source, self.powers.grant(common.options()?), true).await?;
+        syncer.await_turn(&commit).await?;
         syncer.guard_source(&commit)?;
         syncer.guard_checkout(&commit, &loader)?;
         syncer.guard_against_agent().await?;

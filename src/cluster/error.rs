@@ -54,6 +54,12 @@ impl Error {
         matches!(self, Self::Denied(_))
     }
 
+    /// Whether an apply failed on fields' owners that were recorded in another API version.
+    pub fn is_about_old_owners(&self) -> bool {
+        let says = |words| self.to_string().contains(words);
+        says("field not declared in schema") && !says("typed patch object") || says("invalid group/version")
+    }
+
     /// Whether the fault lies with the one object that was asked for, so that other work can go on.
     pub fn is_refusal(&self) -> bool {
         self.code().is_some()

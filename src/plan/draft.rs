@@ -157,26 +157,46 @@ fn set(path: &FieldPath, body: &mut Value, value: &Value) {
     }
 }
 
+/// Merges maps by key and list items by name, so that the defaults inside them stay.
+fn lay_over(under: &mut Value, over: &Value) {
+    match over {
+        Value::Object(map) if under.is_object() => {
+            map.iter().for_each(|(key, value)| lay_over(&mut under[key], value));
+        }
+        Value::Array(items) => {
+            let merged = items.iter().enumerate().map(|(index, item)| {
+                let mut merged =
+                    counterpart(under, index, item).map(|at| under[at].clone()).unwrap_or_default();
+                lay_over(&mut merged, item);
+                merged
+            });
+            *under = merged.collect();
+        }
+        _ => *under = over.clone(),
+    }
+}
+
 impl Draft {
     /// The merge patch that must go before the apply.
     pub fn takeover_patch(&self) -> Option<&Value> {
         self.takeover.as_ref().map(|takeover| &takeover.patch)
     }
 
-    /// Takes out what the takeover will remove and a dry run cannot show. True if that was anything.
-    pub fn remove_stale(&self, predicted: &mut Value) -> bool {
-        let Some(takeover) = self.takeover.as_ref().filter(|takeover| !takeover.stale.is_empty()) else {
-            return false;
-        };
-        fields::remove(&takeover.stale, predicted);
-        true
+    /// Takes out what the takeover will remove and a dry run cannot show.
+    pub fn remove_stale(&self, predicted: &mut Value) {
+        self.takeover.iter().for_each(|takeover| fields::remove(&takeover.stale, predicted));
+    }
+
+    pub fn has_stale_fields(&self) -> bool {
+        self.takeover.as_ref().is_some_and(|takeover| !takeover.stale.is_empty())
     }
 
     /// A stand-in for the dry run's answer, where the server gives none.
     pub fn overlay(&self, live: &Value) -> Value {
         let mut overlaid = live.clone();
         fields::remove(&undeclared(live, &self.body), &mut overlaid);
-        json_patch::merge(&mut overlaid, &self.body);
+        lay_over(&mut overlaid, &self.body);
+        FieldPath::from("metadata.managedFields").remove(&mut overlaid);
         overlaid
     }
 

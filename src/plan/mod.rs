@@ -27,4 +27,4 @@ pub use order::{Dependencies, Stage, Tier, dependencies, prerequisites, starts_a
 pub use prune::{Fate, KEPT, fate, is_replaceable, lets_data_go, mass_deletion, opt_out};
 pub use record::{FORMAT, Record, Suspension, check_format};
 pub use set::{MANAGER, PART_OF, PATCH_MANAGER, Set};
-pub use takeover::{has_made_up_manager, last_editor, release};
+pub use takeover::{has_made_up_manager, last_editor, migrate_owners, release};

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use super::compare::is_hollow;
 use super::outline::OUTLINE;
 use super::set::PART_OF;
 use super::takeover::LAST_APPLIED;
@@ -30,6 +31,7 @@ const SERVER_ANNOTATIONS: [&str; 3] = [LAST_APPLIED, OUTLINE, "deployment.kubern
 pub fn normalize(written: &Arc<Object>, namespace: Option<&str>) -> Result<Arc<Object>, Box<Finding>> {
     let mut object = Object::clone(written);
     drop_nulls(&mut object.json);
+    drop_placeholders(&mut object);
     match namespace {
         Some(_) if !object.id.namespace.is_empty() => {}
         _ => object.set_namespace(namespace.unwrap_or_default()),
@@ -70,6 +72,29 @@ fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
+    }
+}
+
+/// Charts leave these blank for a controller to fill in. Applied, they would wipe its work at every sync.
+fn drop_placeholders(Object { id, json, .. }: &mut Object) {
+    let places: Vec<FieldPath> = match &*id.kind.name {
+        _ if id.kind.is_custom() => return,
+        "APIService" => vec!["spec.caBundle".into()],
+        "ClusterRole" if json["aggregationRule"].is_object() => vec!["rules".into()],
+        "CustomResourceDefinition" => vec!["spec.conversion.webhook.clientConfig.caBundle".into()],
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
+            let bundle = |index| FieldPath::from("webhooks").index(index).key("clientConfig").key("caBundle");
+            (0..json["webhooks"].items().len()).map(bundle).collect()
+        }
+        "PersistentVolumeClaim" => vec!["spec.volumeName".into()],
+        "ServiceAccount" => vec!["secrets".into()],
+        _ => return,
+    };
+    for place in places {
+        // `Cg==` is a lone line break.
+        if place.get(json).is_some_and(|value| is_hollow(value) || value == "Cg==") {
+            place.remove(json);
+        }
     }
 }
 

@@ -12,11 +12,14 @@ const PRUNE: &str = "nimsync.dev/prune";
 const REPLACE: &str = "nimsync.dev/replace";
 
 /// Labels and annotations that keep an object, ours and other tools', each with the value that does it.
-pub const OPT_OUTS: [(&str, &str); 5] = [
+pub const OPT_OUTS: [(&str, &str); 8] = [
     (PRUNE, "never"),
     ("argocd.argoproj.io/sync-options", "Prune=false"),
     ("argocd.argoproj.io/sync-options", "Prune=confirm"),
+    ("argocd.argoproj.io/sync-options", "Delete=false"),
     ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
     ("helm.sh/resource-policy", "keep"),
 ];
 

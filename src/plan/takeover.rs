@@ -96,7 +96,9 @@ pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: 
     };
     let entries = live["metadata"]["managedFields"].items();
     let is_same_outline = live.annotation(OUTLINE) == body.annotation(OUTLINE);
+    let mut taken = clashing_defaults(live, body);
     if marks.is_empty()
+        && taken.is_empty()
         && is_same_outline
         && !entries.iter().any(|entry| is_superseded(entry["manager"].text()))
     {
@@ -115,7 +117,7 @@ pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: 
             || field[0] == "f:status"
     };
 
-    let (mut owners, mut taken) = (fields::owners(live), FieldSet::new());
+    let mut owners = fields::owners(live);
     for owner in
         owners.iter_mut().filter(|owner| owner.manager() != MANAGER && owner.subresource() != "status")
     {
@@ -150,6 +152,22 @@ pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: 
         patch["metadata"]["managedFields"] = remaining.map(Owner::to_json).collect();
     }
     Some(Takeover { patch, stale })
+}
+
+/// A default has no owner, so no apply removes it; yet the server refuses it beside another strategy.
+fn clashing_defaults(live: &Value, body: &Value) -> FieldSet {
+    let mut fields = FieldSet::new();
+    for key in ["strategy", "updateStrategy"] {
+        let (old, new) = (&live["spec"][key]["rollingUpdate"], &body["spec"][key]);
+        let is_replaced =
+            ["Recreate", "OnDelete"].contains(&new["type"].text()) && new["rollingUpdate"].is_null();
+        if is_replaced && old.is_object() && new["type"] != live["spec"][key]["type"] {
+            let parent = vec!["f:spec".into(), format!("f:{key}"), "f:rollingUpdate".into()];
+            fields.extend(old.entries().map(|(inner, _)| [&parent[..], &[format!("f:{inner}")]].concat()));
+            fields.insert(parent);
+        }
+    }
+    fields
 }
 
 /// Takes the chosen fields from an owner. A list item goes whole; a map stays while anything in it does.
@@ -195,6 +213,14 @@ pub fn last_editor(live: &Value, paths: &[FieldPath]) -> Option<String> {
         .filter(|owner| !owner.manager().starts_with(MANAGER) && owner.subresource() != "status");
     let editors = others.filter(|owner| paths.iter().any(|path| owner.touches(path, live)));
     editors.max_by_key(|owner| owner.entry["time"].time()).map(|owner| owner.manager().to_owned())
+}
+
+/// A merge patch that restates all ownership in the object's own API version. The server converts the
+/// object to each owner's version, and fails if that one lacks a field.
+pub fn migrate_owners(live: &Value) -> Value {
+    let mut entries: Vec<_> = fields::owners(live).iter().map(Owner::to_json).collect();
+    entries.iter_mut().for_each(|entry| entry["apiVersion"] = live["apiVersion"].clone());
+    json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}})
 }
 
 /// A merge patch that takes an object out of its set and changes nothing else. Our fields pass to

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::leaving::Leaving;
 use super::preview::{Step, Way, refusal};
+use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Mode, concurrently};
@@ -118,6 +119,8 @@ impl Syncer {
                         self.mirror.live.get(&object.id).map(Leaving::replaced).into_iter().collect(),
                     )
                     .await?;
+                    // The watch may not have told of the deletion yet.
+                    self.take_found(look_up(&self.cluster, [&object.id]).await)?;
                     if self.tracks.is_refused(&object.id) { continue } else { Standing::Waiting }
                 }
                 (Way::Apply(_), _) => {
@@ -217,6 +220,12 @@ async fn write(
         };
         match answer.await {
             Ok(live) if attempt == 1 && plan::has_made_up_manager(&live) => {}
+            Err(error) if attempt < ATTEMPTS && error.is_about_old_owners() => {
+                let Some(live) = cluster.get(&resource, namespace, name).await? else { return Err(error) };
+                let migration =
+                    cluster.patch(&resource, &object.id, None, &plan::migrate_owners(&live)).await;
+                migration.err().filter(|error| !error.is_conflict()).map_or(Ok(()), Err)?;
+            }
             Err(error) if attempt < ATTEMPTS && is_passing(&error) => {
                 sleep(Duration::from_millis(10) * 2u32.pow(attempt)).await
             }

@@ -1,9 +1,11 @@
 //! What stops a commit before anything is written.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
+use tokio::time::{Instant, sleep};
 
 use super::desired::is_namespaced;
 use super::{Commit, Desired, Loader, Plan, Platform, Syncer};
@@ -12,6 +14,9 @@ use crate::cluster::{Lease, concurrently};
 use crate::manifest::{Id, Json, Kind, Object};
 use crate::plan::Action;
 use crate::report::short;
+
+/// How long a sync waits for another to finish its writes.
+const TURN: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -66,6 +71,20 @@ impl Syncer {
             ),
             None => Ok(()),
         }
+    }
+
+    /// Lets a sync that is still writing finish, since its late writes would undo this one's. It stores
+    /// its report when it is done, and one that was killed never does.
+    pub async fn await_turn(&mut self, commit: &Commit) -> Result<()> {
+        let deadline = Instant::now() + TURN;
+        while let Some(other) = self.store.record.applied.as_ref().filter(|it| **it != commit.revision)
+            && Instant::now() < deadline
+            && self.cluster.find(&self.store.set.report(other)).await?.is_none()
+        {
+            sleep(Duration::from_millis(100)).await;
+            self.store.refresh().await?;
+        }
+        Ok(())
     }
 
     pub(super) fn allows_namespace(&self, namespace: &str) -> bool {

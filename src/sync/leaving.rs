@@ -84,7 +84,26 @@ impl Syncer {
                     .map(|volume| volume_of(object, volume)),
             );
         }
+        all.extend(self.volumes_of_dropped_members(desired));
+        follow_their_namespaces(&mut all);
         Ok(all)
+    }
+
+    /// A pipeline deletes the members that it no longer names.
+    fn volumes_of_dropped_members(&self, desired: &Desired) -> Vec<Leaving> {
+        let (live, mut volumes) = (&self.mirror.live, Vec::new());
+        for pipeline in live.of_kind(&nim::PIPELINE) {
+            let Some(wanted) = desired.get(&Id::of(pipeline)).map(|it| nim::models(&it.json)) else {
+                continue;
+            };
+            let mut dropped = nim::models(pipeline);
+            dropped.retain(|old| wanted.iter().all(|new| new.id != old.id));
+            for member in dropped.iter().filter_map(|member| member.resource(live)) {
+                volumes
+                    .extend(nim::volumes(member, live).into_iter().map(|volume| volume_of(member, volume)));
+            }
+        }
+        volumes
     }
 
     /// How many objects of others would go with a namespace or CRD, or else why it must stay.
@@ -130,7 +149,17 @@ impl Syncer {
 
 /// A volume that the operator made for an owner which is about to go.
 fn volume_of(owner: &Value, volume: &Value) -> Leaving {
-    let is_doomed = plan::lets_data_go(owner) && plan::opt_out(volume).is_none();
+    let is_doomed = [owner, volume].into_iter().any(plan::lets_data_go) && plan::opt_out(volume).is_none();
     let why = format!("it holds the weights of {}", Id::of(owner));
     Leaving { toll: 0, ..Leaving::new(volume, if is_doomed { Fate::Delete } else { Fate::Keep(why) }) }
+}
+
+/// Nothing is kept in a namespace that goes.
+fn follow_their_namespaces(all: &mut [Leaving]) {
+    let doomed = all.iter().filter(|it| it.id.kind == Kind::NAMESPACE && it.toll > 0);
+    let doomed: HashSet<_> = doomed.map(|it| it.id.name.clone()).collect();
+    for leaving in all.iter_mut().filter(|it| !it.is_deletion() && doomed.contains(&it.id.namespace)) {
+        leaving.change = Some(Change::new(Action::Delete, &leaving.id).because("it goes with its namespace"));
+        (leaving.fate, leaving.toll) = (Fate::Delete, 1);
+    }
 }

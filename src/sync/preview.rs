@@ -133,10 +133,12 @@ impl Syncer {
             }
             answer => answer,
         };
-        let verdict = answer.as_ref().map(drop).map_err(Error::clone);
-        let Some(live) = live else { return step(Some(Change::create(object)), Way::Apply(Some(verdict))) };
+        let Some(live) = live else {
+            return step(Some(Change::create(object)), Way::Apply(Some(answer.map(drop))));
+        };
 
-        let change = draft.change(object, live, &self.predict(&draft, live, answer).await);
+        let (predicted, verdict) = self.predict(&draft, live, answer).await;
+        let change = draft.change(object, live, &predicted);
         match verdict {
             Ok(()) if change.is_none() && !draft.is_due() => Ok(None),
             Err(error) if is_immutable(&error) => match self.may_replace(&draft, live).await? {
@@ -146,8 +148,6 @@ impl Syncer {
                 ),
                 Err(advice) => step(change, Way::Refuse(format!("{error}; {advice}"))),
             },
-            // The dry run could not take the stale fields out first.
-            Err(_) if draft.takeover_patch().is_some() => step(change, Way::Apply(None)),
             verdict => step(change, Way::Apply(Some(verdict))),
         }
     }
@@ -167,16 +167,30 @@ impl Syncer {
         }
     }
 
-    /// The object as it will be after the apply.
-    async fn predict(&self, draft: &Draft, live: &Value, answer: Result<Value, Error>) -> Value {
-        let is_answered = answer.is_ok();
+    /// The object as it will be after the apply, and whether the server will take it.
+    async fn predict(
+        &self,
+        draft: &Draft,
+        live: &Value,
+        answer: Result<Value, Error>,
+    ) -> (Value, Result<(), Error>) {
+        let verdict = answer.as_ref().map(drop).map_err(Error::clone);
         let mut predicted = answer.unwrap_or_else(|_| draft.overlay(live));
-        if draft.remove_stale(&mut predicted) && is_answered {
-            // Only the server knows which of the removed fields come back as defaults.
-            predicted["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-            return self.cluster.replace(&predicted, Mode::DryRun).await.unwrap_or(predicted);
+        draft.remove_stale(&mut predicted);
+        let has_old_owners = verdict.as_ref().is_err_and(Error::is_about_old_owners);
+        if !draft.has_stale_fields() && !has_old_owners {
+            return (predicted, verdict);
         }
-        predicted
+        // A dry run of the apply cannot follow the patch that will precede it, so the outcome is tried whole.
+        // Only the server knows which of the removed fields come back as defaults.
+        predicted["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        match self.cluster.replace(&predicted, Mode::DryRun).await {
+            Ok(outcome) => (outcome, Ok(())),
+            Err(error) if verdict.is_err() && !error.is_denied() && !error.is_conflict() => {
+                (predicted, Err(error))
+            }
+            Err(_) => (predicted, verdict),
+        }
     }
 
     async fn may_replace(&self, draft: &Draft, live: &Value) -> Result<Result<(), String>, Error> {
