@@ -14,6 +14,8 @@ mod prune;
 mod record;
 mod set;
 mod takeover;
+#[cfg(test)]
+mod tests;
 mod visible;
 
 pub use change::{Action, Change};
