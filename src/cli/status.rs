@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::args::Common;
 use super::overview::{WithLogs, show, watch};
@@ -83,7 +83,7 @@ impl Args {
             progress.iter_mut().for_each(|progress| progress.show(syncer.take_news()));
             tokio::select! {
                 () = &mut deadline => {}
-                () = sleep(POLL) => {}
+                _ = timeout(POLL, async { loop { syncer.mirror.next_update().await } }) => {}
                 Some(update) = records.next() => drop(syncer.store.take(update)?),
             }
         }

@@ -29,7 +29,11 @@ impl Error {
 
     pub(super) fn from_body(code: u16, body: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let causes: Vec<_> = status["details"]["causes"].items().iter().map(brief).collect();
         match status["message"].text() {
+            _ if status["reason"] == "Invalid" && !causes.is_empty() => {
+                Self::from_status(code, &causes.join("; "))
+            }
             "" => Self::from_status(code, &format!("the server answered with status {code}")),
             message => Self::from_status(code, message),
         }
@@ -63,5 +67,17 @@ impl Error {
     /// Whether the fault lies with the one object that was asked for, so that other work can go on.
     pub fn is_refusal(&self) -> bool {
         self.code().is_some()
+    }
+}
+
+/// One cause of a failed validation, without the whole structure that the server may quote in it.
+fn brief(cause: &Value) -> String {
+    let message = cause["message"].text().lines().next().unwrap_or_default();
+    let structure = message.strip_prefix("Invalid value: ").filter(|value| !value.starts_with('"'));
+    let end = structure.and_then(|_| message.rfind("}: ").max(message.rfind("]: ")));
+    let message = end.map_or(message, |end| &message[end + "}: ".len()..]);
+    match cause["field"].text() {
+        "" | "<nil>" => message.to_owned(),
+        field => format!("{field}: {message}"),
     }
 }

@@ -12,6 +12,7 @@ mod order;
 mod outline;
 mod prune;
 mod record;
+mod refusal;
 mod set;
 mod takeover;
 #[cfg(test)]
@@ -28,5 +29,6 @@ pub use normalize::{duplicates, normalize};
 pub use order::{Dependencies, Stage, Tier, dependencies, prerequisites, starts_a_model};
 pub use prune::{Fate, KEPT, fate, is_replaceable, lets_data_go, mass_deletion, opt_out};
 pub use record::{FORMAT, Record, Suspension, check_format};
+pub use refusal::{refusal, refused};
 pub use set::{MANAGER, PART_OF, PATCH_MANAGER, Set};
 pub use takeover::{has_made_up_manager, last_editor, migrate_owners, release};

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Map, Value, json};
 
 use super::*;
@@ -16,7 +15,18 @@ const SECRET: &str = "opal-secret";
 
 /// Few keys, so that two trees overlap, and those that the planner treats specially.
 const KEYS: [&str; 12] = [
-    "a", "b", "name", "port", "replicas", "limits", "data", "strategy", "type", "rollingUpdate", "template", ".",
+    "a",
+    "b",
+    "name",
+    "port",
+    "replicas",
+    "limits",
+    "data",
+    "strategy",
+    "type",
+    "rollingUpdate",
+    "template",
+    ".",
 ];
 
 fn tree() -> impl Strategy<Value = Value> {
@@ -31,7 +41,8 @@ fn tree() -> impl Strategy<Value = Value> {
 
 /// A manifest as it is applied.
 fn object() -> impl Strategy<Value = Arc<Object>> {
-    let kinds = [("apps/v1", "Deployment"), ("apps.nvidia.com/v1alpha1", "NIMService"), ("example.com/v1", "Widget")];
+    let kinds =
+        [("apps/v1", "Deployment"), ("apps.nvidia.com/v1alpha1", "NIMService"), ("example.com/v1", "Widget")];
     (select(kinds.to_vec()), tree()).prop_map(|((version, kind), spec)| {
         let json = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
         normalize(&Arc::new(Object::new(json, Default::default())), Some("n")).unwrap()
@@ -53,7 +64,8 @@ fn stored(object: &Object, manager: &str) -> Value {
         Map::from_iter(value.entries().map(|(key, value)| (format!("f:{key}"), fields(value)))).into()
     }
     let mut live = draft(object, None).unwrap().body;
-    live["metadata"]["managedFields"] = json!([{"manager": manager, "operation": "Apply", "fieldsV1": fields(&live)}]);
+    live["metadata"]["managedFields"] =
+        json!([{"manager": manager, "operation": "Apply", "fieldsV1": fields(&live)}]);
     live
 }
 
@@ -65,7 +77,7 @@ fn change(object: &Object, live: &Value) -> Option<Change> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 1000, ..Default::default() })]
+    #![proptest_config(crate::seeded(1000))]
 
     #[test]
     fn what_was_applied_shows_no_change(object in object()) {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::leaving::Leaving;
-use super::preview::{Step, Way, refusal};
+use super::preview::{Step, Way};
 use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
@@ -109,7 +109,7 @@ impl Syncer {
             let standing = match (way, refused) {
                 _ if self.obstacle(desired, &object.id).is_some() => Standing::Waiting,
                 (Way::Foreign(manager), _) => Standing::Refused(format!("is now managed by {manager}")),
-                (Way::Refuse(why), _) => Standing::Refused(refusal(&object, &why)),
+                (Way::Refuse(why), _) => Standing::Refused(plan::refusal(&object, &why)),
                 (_, Some(needed)) => {
                     Standing::Refused(format!("was not applied, since it needs {needed}, which was refused"))
                 }
@@ -151,7 +151,7 @@ impl Syncer {
                     self.tracks.note_write(&object.id, previous);
                 }
                 Err(error) if error.is_refusal() || error.is_denied() => {
-                    let why = refusal(&object, &format!("the server refused it: {error}"));
+                    let why = plan::refusal(&object, &error.to_string());
                     self.tracks.stand(&object.id, Standing::Refused(why));
                 }
                 Err(error) => return Err(error.into()),

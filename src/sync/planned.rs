@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::Desired;
 use super::leaving::Leaving;
-use super::preview::{Step, Way, is_schema_error, refusal};
+use super::preview::{Step, Way, is_schema_error};
 use crate::check::{Finding, Severity};
-use crate::manifest::{Id, Json, Kind, Live, Object};
+use crate::manifest::{Id, Json, Kind, Live};
 use crate::nim::gpus::Ledger;
 use crate::plan::{self, Action, Change, Set};
 use crate::report::Diff;
@@ -81,9 +81,9 @@ impl Plan {
                     format!("the server cannot try a {} until its new CRD is applied", object.id.kind.name),
                 ),
                 Way::Apply(Some(Err(error))) if !(is_new_namespace && error.is_not_found()) => {
-                    refused(object, &error.to_string())
+                    plan::refused(object, &error.to_string())
                 }
-                Way::Refuse(why) => refused(object, why),
+                Way::Refuse(why) => plan::refused(object, why),
                 _ => continue,
             };
             findings.extend((findings.last() != Some(&finding)).then_some(finding));
@@ -124,11 +124,6 @@ impl Plan {
         let (changes, mass_deletion) = (self.changes().cloned().collect(), self.mass_deletion());
         Diff::new(changes, self.ledger, self.desired.findings, mass_deletion)
     }
-}
-
-fn refused(object: &Object, why: &str) -> Finding {
-    Finding::error("refused", refusal(object, &format!("the server refuses {}: {why}", object.id)))
-        .on(object, "")
 }
 
 /// The kinds whose CRDs these steps change.

@@ -11,7 +11,7 @@ use super::survey::Unseen;
 use super::{Desired, Syncer};
 use crate::check::{Finding, Schemas, Severity};
 use crate::cluster::{Error, Mode, concurrently};
-use crate::manifest::{Id, Ignore, Json, Object, redact};
+use crate::manifest::{Id, Ignore, Json, Object};
 use crate::plan::{self, Change, Comparison, Draft};
 
 /// An object that is not as Git has it.
@@ -212,11 +212,6 @@ fn is_immutable(error: &Error) -> bool {
     const WORDINGS: [&str; 5] =
         ["immutable", "may not change", "cannot change", "updates to ", "updates may not"];
     error.code() == Some(422) && WORDINGS.iter().any(|words| error.to_string().contains(words))
-}
-
-/// The server's words about an object, without the secrets that they may quote.
-pub(super) fn refusal(object: &Object, words: &str) -> String {
-    redact::values(words, &plan::secrets_of(object))
 }
 
 pub(super) fn is_schema_error(finding: &Finding) -> bool {

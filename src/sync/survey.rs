@@ -79,7 +79,12 @@ impl Syncer {
         scope.cover(objects.iter().map(|object| &object.id));
         scope.namespaces.retain(|namespace| self.allows_namespace(namespace));
 
-        let interest = Arc::new(Interest::new(&self.store.set, &scope.namespaces, objects.iter().copied()));
+        let mut interest = Interest::new(&self.store.set, &scope.namespaces, objects.iter().copied());
+        if scope.kinds.iter().any(|kind| kind.group == nim::GROUP) {
+            // Even if the last model is leaving: its volumes must be seen, and who else uses them.
+            interest.related.extend([Kind::PVC, nim::CACHE, nim::SERVICE]);
+        }
+        let interest = Arc::new(interest);
         if self.interest.as_ref() != Some(&interest) {
             let keeper = interest.clone();
             self.mirror.keep(Arc::new(move |object| keeper.keep(object)));

@@ -69,6 +69,7 @@ fn a_missing_permission_is_named_before_the_first_write() {
         let verbs: Vec<_> = all.into_iter().filter(|verb| *verb != lacking).collect();
         json!([
             {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]},
+            {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get"]},
             {"apiGroups": [""], "resources": ["secrets"], "verbs": verbs},
         ])
     };

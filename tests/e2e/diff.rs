@@ -20,7 +20,7 @@ fn a_pipeline_that_the_operator_rewrote_shows_only_the_edit() {
     project.sync(&[&chain(&[first.clone(), ("b", json!({}))])]);
     project.assert_in_sync();
     project.publish(&[&chain(&[first, ("b", json!({"image": {"tag": "1.0.1"}}))])]);
-    assert_eq!(edits(project.run(&["diff"]).exits(1)), ["-tag: 1.0.0", "+tag: 1.0.1"]);
+    assert_eq!(edits(project.run(&["diff"]).exits(1)), [r#"-tag: "1.0.0""#, r#"+tag: "1.0.1""#]);
     project.run(&["sync"]).exits(0);
     project.assert_in_sync();
 }

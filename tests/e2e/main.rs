@@ -2,11 +2,11 @@
 
 mod agent;
 mod apply;
-mod check;
-mod import;
 mod bad_input;
+mod check;
 mod deleting;
 mod diff;
+mod import;
 mod layouts;
 mod moving;
 mod readiness;

@@ -76,7 +76,7 @@ fn an_immutable_field_is_a_clear_error_until_a_replacement_is_allowed() {
         .exits(1)
         .says("immutable")
         .says("nimsync.dev/replace: allow")
-        .hides("TerminationMessagePath");
+        .hides("termination-log");
 
     project.publish(&[&replaceable(&frozen("2")), &replaceable(&job("once", "2"))]);
     project.run(&["diff"]).exits(1).says("recreated");
