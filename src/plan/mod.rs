@@ -31,4 +31,4 @@ pub use prune::{Fate, KEPT, fate, is_replaceable, lets_data_go, mass_deletion, o
 pub use record::{FORMAT, Record, Suspension, check_format};
 pub use refusal::{refusal, refused};
 pub use set::{MANAGER, PART_OF, PATCH_MANAGER, Set};
-pub use takeover::{has_made_up_manager, last_editor, migrate_owners, release};
+pub use takeover::{last_editor, migrate_owners, release};

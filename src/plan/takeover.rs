@@ -10,8 +10,6 @@ use crate::manifest::{FieldPath, Json};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-const MADE_UP: &str = "before-first-apply";
-
 /// Another tool that syncs objects, and deletes those that bear its marks.
 struct Syncer {
     name: &'static str,
@@ -48,7 +46,8 @@ const SYNCERS: [Syncer; 3] = [
 ];
 
 /// What is not drift even if kubectl added it. Undoing `rollout restart` would restart a second time.
-const SPARED: [&str; 4] = [
+const SPARED: [&str; 5] = [
+    "volumeName",
     "finalizers",
     "ownerReferences",
     "kubectl.kubernetes.io/restartedAt",
@@ -79,20 +78,12 @@ pub fn other_manager(live: &Value, set: &Set) -> Option<&'static str> {
     SYNCERS.iter().find(manages).map(|syncer| syncer.name)
 }
 
-/// The first apply to an object that had no managers makes one up for its old fields.
-pub fn has_made_up_manager(live: &Value) -> bool {
-    live["metadata"]["managedFields"].items().iter().any(|entry| entry["manager"] == MADE_UP)
-}
-
-fn is_kubectl(manager: &str) -> bool {
-    manager.starts_with("kubectl") || manager == MADE_UP
-}
-
 /// Plans the takeover that applying `body` needs, if it needs one. `ignored` are paths in `live`.
 pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: bool) -> Option<Takeover> {
     let marks = stale_marks(live, body, is_adoption);
     let is_superseded = |manager: &str| {
-        is_kubectl(manager) || is_adoption && SYNCERS.iter().any(|syncer| syncer.managers.contains(&manager))
+        manager.starts_with("kubectl")
+            || is_adoption && SYNCERS.iter().any(|syncer| syncer.managers.contains(&manager))
     };
     let entries = live["metadata"]["managedFields"].items();
     let is_same_outline = live.annotation(OUTLINE) == body.annotation(OUTLINE);

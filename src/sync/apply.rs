@@ -219,7 +219,6 @@ async fn write(
             cluster.apply(&draft.body, Mode::Write).await
         };
         match answer.await {
-            Ok(live) if attempt == 1 && plan::has_made_up_manager(&live) => {}
             Err(error) if attempt < ATTEMPTS && error.is_about_old_owners() => {
                 let Some(live) = cluster.get(&resource, namespace, name).await? else { return Err(error) };
                 let migration =

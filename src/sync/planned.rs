@@ -115,8 +115,9 @@ impl Plan {
     /// Says what the commit would delete, if that is too much to do unasked.
     pub fn mass_deletion(&self) -> Option<String> {
         let deleted: usize = self.leaving.iter().map(|leaving| leaving.toll).sum();
-        let created = self.changes().filter(|change| change.action == Action::Create).count();
-        plan::mass_deletion(deleted, self.desired.all().count() - created)
+        let joining =
+            self.changes().filter(|it| [Action::Create, Action::Adopt].contains(&it.action)).count();
+        plan::mass_deletion(deleted, self.desired.all().count() - joining)
     }
 
     pub fn into_diff(mut self) -> Diff {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use sandbox::Program;
+use sandbox::{ArgoCd, Cluster, Options, Program};
 use serde_json::{Value, json};
 
 use crate::support::kinds::*;
@@ -18,10 +18,14 @@ fn workloads() -> String {
 
 /// Waits for the pods of [`workloads`], and returns the uids of all that must survive a move.
 fn identities(project: &Project) -> Vec<Value> {
-    NEW.wait_for("NIMService", &project.namespace, "llama", |model| model["status"]["state"] == "Ready");
-    NEW.wait_for("Deployment", &project.namespace, "web", |web| web["status"]["readyReplicas"] == 1);
+    project
+        .cluster
+        .wait_for("NIMService", &project.namespace, "llama", |model| model["status"]["state"] == "Ready");
+    project
+        .cluster
+        .wait_for("Deployment", &project.namespace, "web", |web| web["status"]["readyReplicas"] == 1);
     let kinds = ["NIMService", "Deployment", "ReplicaSet", "Pod", "Service", "PersistentVolumeClaim"];
-    let objects = kinds.into_iter().flat_map(|kind| NEW.list(kind, &project.namespace));
+    let objects = kinds.into_iter().flat_map(|kind| project.cluster.list(kind, &project.namespace));
     objects.map(|object| json!([object["metadata"]["name"], object["metadata"]["uid"]])).collect()
 }
 
@@ -123,6 +127,31 @@ fn a_helm_release_is_adopted_and_its_uninstall_then_deletes_nothing() {
     eprintln!("UNINSTALL {}", helm(&["uninstall", "llm"]).exits(0));
     project.assert_in_sync();
     assert_eq!(identities(&project), before);
+}
+
+#[test]
+fn objects_from_argo_cd_are_adopted_and_outlive_their_application() {
+    ArgoCd::isolate_test(|| {
+        let cluster = Cluster::start(Options::operator("3.1.2"));
+        let (argo, project) = (ArgoCd::start(&cluster), Project::new(&cluster));
+        let ((url, _server), commit) = (project.repo.serve(), project.publish(&[&workloads()]));
+        argo.add("models", &url, ".", &project.namespace);
+        argo.wait_synced("models", &commit);
+        project.run(&["sync"]).exits(1).says("is managed by Argo CD");
+
+        let by_hand = json!({
+            "metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io"]},
+            "spec": {"syncPolicy": {"automated": null}},
+        });
+        cluster.patch("Application", &argo.namespace, "models", by_hand);
+        move_in(&project, &["--adopt"]);
+        let before = identities(&project);
+        cluster.delete("Application", &argo.namespace, "models");
+        cluster
+            .wait_until("the Application to go", || cluster.list("Application", &argo.namespace).is_empty());
+        assert_eq!(identities(&project), before);
+        assert_that_git_wins(&project);
+    });
 }
 
 #[test]
