@@ -72,7 +72,7 @@ impl Error {
 
 /// One cause of a failed validation, without the whole structure that the server may quote in it.
 fn brief(cause: &Value) -> String {
-    let message = cause["message"].text().lines().next().unwrap_or_default();
+    let message = cause["message"].text().lines().next().unwrap_or_default().trim_end_matches('.');
     let structure = message.strip_prefix("Invalid value: ").filter(|value| !value.starts_with('"'));
     let end = structure.and_then(|_| message.rfind("}: ").max(message.rfind("]: ")));
     let message = end.map_or(message, |end| &message[end + "}: ".len()..]);

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::compare::is_hollow;
 use super::outline::OUTLINE;
 use super::set::PART_OF;
 use super::takeover::LAST_APPLIED;
@@ -87,12 +86,19 @@ fn drop_placeholders(Object { id, json, .. }: &mut Object) {
             (0..json["webhooks"].items().len()).map(bundle).collect()
         }
         "PersistentVolumeClaim" => vec!["spec.volumeName".into()],
+        "Service" => {
+            let port = |index| FieldPath::from("spec.ports").index(index).key("nodePort");
+            (0..json["spec"]["ports"].items().len()).map(port).chain(["spec.clusterIP".into()]).collect()
+        }
         "ServiceAccount" => vec!["secrets".into()],
+        // The server stores none, and then takes the blank for an edit.
+        "StorageClass" => vec!["parameters".into()],
         _ => return,
     };
     for place in places {
         // `Cg==` is a lone line break.
-        if place.get(json).is_some_and(|value| is_hollow(value) || value == "Cg==") {
+        let blanks = json!(["", "Cg==", 0, [], {}]);
+        if place.get(json).is_some_and(|value| blanks.items().contains(value)) {
             place.remove(json);
         }
     }
@@ -153,8 +159,6 @@ pub fn duplicates(sorted: &[Arc<Object>]) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn normal(json: Value, namespace: Option<&str>) -> Result<Value, String> {

@@ -49,8 +49,16 @@ impl Lens {
             let (now, earlier, spot) = (&now[&*key], below(earlier, key), spot.then(key));
             let is_shown = match (old.get_mut(key), new.get_mut(key)) {
                 (Some(before), Some(after)) => {
+                    let were_empty = [is_empty_map(before), is_empty_map(after)];
                     self.narrow(before, after, now, earlier, spot);
-                    !now.is_null() || before != after
+                    let differs = before != after;
+                    // A map with nothing left to show reads better as absent than as `{}`.
+                    for (side, was_empty) in [&mut *old, &mut *new].into_iter().zip(were_empty) {
+                        if differs && !was_empty && is_empty_map(&side[&*key]) {
+                            side.remove(key);
+                        }
+                    }
+                    !now.is_null() || differs
                 }
                 (None, Some(after)) => {
                     trim(after, now);
