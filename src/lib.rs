@@ -18,6 +18,7 @@ pub mod secret;
 pub mod source;
 pub mod sync;
 pub mod tls;
+pub mod ui;
 pub mod web;
 
 /// Property tests repeat exactly, unless `PROPTEST_RNG_SEED` asks for other cases.

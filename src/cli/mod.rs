@@ -20,6 +20,7 @@ mod render;
 mod scale;
 mod status;
 mod sync;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -57,6 +58,7 @@ enum Command {
     Scale(scale::Args),
     Status(status::Args),
     History(history::Args),
+    Ui(ui::Args),
     Suspend(control::Suspend),
     Resume(control::Resume),
     Approve(control::Approve),
@@ -83,6 +85,7 @@ impl Command {
             Self::Scale(args) => args.run(common).await,
             Self::Status(args) => args.run(common).await,
             Self::History(args) => args.run(common).await,
+            Self::Ui(args) => args.run(common).await,
             Self::Suspend(args) => args.run(common).await,
             Self::Resume(args) => args.run(common).await,
             Self::Approve(args) => args.run(common).await,

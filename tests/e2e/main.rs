@@ -14,5 +14,8 @@ mod scale;
 mod schemas;
 mod sets;
 mod sharing;
+mod status;
+mod support;
 mod support;
 mod trust;
+mod ui;

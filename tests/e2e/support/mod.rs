@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 mod agent;
+pub mod browser;
 pub mod kinds;
 pub mod manifests;
 pub mod probes;
