@@ -16,6 +16,5 @@ mod sets;
 mod sharing;
 mod status;
 mod support;
-mod support;
 mod trust;
 mod ui;
