@@ -141,3 +141,5 @@ fn is_leaving(pod: &Value, scene: &Scene) -> bool {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod traces;
