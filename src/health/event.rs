@@ -15,7 +15,9 @@ pub fn latest<'a>(object: &Value, live: &'a Live, wanted: impl Fn(&Value) -> boo
     };
     let events = live.named(&Kind::EVENT, object.namespace(), &format!("{}.", object.name()));
     let order = |event: &&Value| (time(event), event.resource_version().parse::<u64>().ok());
-    events.filter(|event| is_about_it(event) && wanted(event)).max_by_key(order)
+    // A controller that lost a race to write tries again.
+    let is_race = |event: &Value| event["message"].text().contains("the object has been modified");
+    events.filter(|event| is_about_it(event) && !is_race(event) && wanted(event)).max_by_key(order)
 }
 
 /// The message of the object's last Event, if that is a warning from since the apply.

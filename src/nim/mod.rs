@@ -1,6 +1,8 @@
 //! All that nimsync knows of NVIDIA's NIM Operator.
 
 mod adapt;
+#[cfg(test)]
+mod fixtures;
 pub mod gpus;
 pub mod import;
 mod model;

@@ -1,5 +1,6 @@
 //! The binary against real parts, by what users do. One test binary, so that tests share their clusters.
 
+mod adapt;
 mod agent;
 mod apply;
 mod bad_input;
@@ -18,3 +19,5 @@ mod status;
 mod support;
 mod trust;
 mod ui;
+mod verdicts;
+mod zero;

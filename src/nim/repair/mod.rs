@@ -33,7 +33,7 @@ pub fn repairs(object: &Value, scene: &Scene, operator: Option<Operator>) -> Vec
     if Kind::of(object).group != GROUP {
         return Vec::new();
     }
-    let mut repairs = volumes::release_new(object, scene.live);
+    let mut repairs = volumes::release_new(object, scene);
     if !adapt::is_allowed(object) || object.is_terminating() {
         return repairs;
     }

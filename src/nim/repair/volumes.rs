@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::Repair;
+use super::{OPERATORS_TURN, Repair};
+use crate::health::Scene;
 use crate::manifest::{Id, Json, Kind, Live};
 use crate::nim::{CACHE, GROUP, SERVICE, models};
 
@@ -53,14 +54,21 @@ pub fn kept_volumes<'a>(live: &'a Live, set: &str) -> Vec<&'a Value> {
 }
 
 /// Like [`protect`], but looks only at the claims that the specs name now, and so at no more than a few.
-pub fn release_new(object: &Value, live: &Live) -> Vec<Repair> {
+pub fn release_new(object: &Value, scene: &Scene) -> Vec<Repair> {
+    let live = scene.live;
     let makers = makers(object, live);
     let names = makers.iter().filter_map(|maker| maker.resource).flat_map(|resource| {
         let named = CLAIM_NAMES.iter().filter_map(|path| resource["spec"].pointer(path)?.as_str());
         named.map(str::to_owned).chain([format!("{}-pvc", resource.name())])
     });
     let ids: BTreeSet<_> = names.map(|name| Kind::PVC.id(object.namespace(), &name)).collect();
-    ids.iter().filter_map(|id| release(live.get(id)?, &makers, object)).collect()
+    // A write that collides with the binding delays it by fifteen seconds, and an unbound claim holds nothing.
+    let is_binding = |claim: &Value| {
+        claim["status"]["phase"] == "Pending"
+            && scene.since(&claim["metadata"]["creationTimestamp"]) < OPERATORS_TURN
+    };
+    let claims = ids.iter().filter_map(|id| live.get(id)).filter(|claim| !is_binding(claim));
+    claims.filter_map(|claim| release(claim, &makers, object)).collect()
 }
 
 /// A resource for which the operator may have made a claim.

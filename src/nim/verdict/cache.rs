@@ -36,7 +36,7 @@ pub fn verdict(cache: &Value, scene: &Scene) -> Verdict {
             Verdict { state: State::Ready, .. } => {
                 Verdict::progressing("waits for the operator to see the download")
             }
-            verdict => verdict.because("downloading: "),
+            verdict => verdict.because("its download Job: "),
         }
     } else if let Some(pod) = child(Kind::POD, "pod") {
         let pods = Pods::new(vec![pod], &cache["spec"], scene);

@@ -5,6 +5,7 @@ pub mod browser;
 pub mod kinds;
 pub mod manifests;
 pub mod probes;
+pub mod nim;
 mod project;
 mod run;
 
