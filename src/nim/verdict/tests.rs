@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::*;
-use crate::health::State::{Failed, Progressing, Ready, Stopped};
+use super::{Stop, model_states, stop_progress, verdict};
+use crate::health::State::{self, Failed, Progressing, Ready, Stopped};
 use crate::manifest::{Live, Object};
 use crate::nim::fixtures::*;
 use crate::nim::{HELD, adapt};

@@ -4,8 +4,8 @@ mod agent;
 pub mod browser;
 pub mod kinds;
 pub mod manifests;
-pub mod probes;
 pub mod nim;
+pub mod probes;
 mod project;
 mod run;
 
