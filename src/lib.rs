@@ -11,6 +11,7 @@ pub mod health;
 pub mod manifest;
 pub mod nim;
 pub mod plan;
+pub mod publish;
 pub mod render;
 pub mod report;
 pub mod scale;

@@ -16,12 +16,14 @@ mod logs;
 mod memo;
 mod monitor;
 mod observe;
+mod outbox;
 mod outlook;
 mod planned;
 mod platform;
 mod preview;
 mod prune;
 mod release;
+mod review;
 mod survey;
 mod track;
 
@@ -38,8 +40,10 @@ pub use desired::{Assumptions, Desired};
 pub use guard::WrongSource;
 pub use journal::Notice;
 pub use monitor::Monitor;
+pub use outbox::Destinations;
 pub use planned::Plan;
 pub use platform::Platform;
+pub use review::Proposal;
 
 use crate::check::has_errors;
 use crate::cluster::{Cluster, Mirror, Store};
@@ -120,6 +124,16 @@ impl Syncer {
             return Ok(Plan::unworkable(desired));
         }
         let unseen = self.survey(&desired).await?;
+        self.examine(commit, &mut desired);
+        let steps = self.preview(&desired, &desired.objects, &unseen).await?;
+        let leaving = self.leaving(&desired).await?;
+        let mut plan = Plan::new(desired, steps, leaving);
+        plan.weigh(&self.mirror.live, &self.store.set);
+        Ok(plan)
+    }
+
+    /// Adapts and checks the objects, by what the mirror shows.
+    fn examine(&mut self, commit: &Commit, desired: &mut Desired) {
         let live = &self.mirror.live;
         let schemas = self.platform.schemas(&self.options.crds, commit);
         let operator = self.platform.operator(self.options.operator, &schemas);
@@ -128,12 +142,6 @@ impl Syncer {
         desired.check(&mut self.memos, &schemas, &previous, Some(live), self.platform.kubernetes);
         desired.findings.extend(self.blind_spots());
         desired.note_autoscalers(live, &self.store.set);
-
-        let steps = self.preview(&desired, &desired.objects, &unseen).await?;
-        let leaving = self.leaving(&desired).await?;
-        let mut plan = Plan::new(desired, steps, leaving);
-        plan.weigh(&self.mirror.live, &self.store.set);
-        Ok(plan)
     }
 
     /// Applies the commit unless it has errors or is held, and stores its report. It does not wait for readiness.

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Agent;
 use super::board::{Board, Fault, Part};
 use super::feed::Feed;
+use super::{Agent, Reviewer};
 use crate::report::short;
 use crate::sync::{Commit, Platform, Syncer, WrongSource};
 
@@ -43,6 +43,7 @@ impl Agent {
     /// Returns only with a mistake that no waiting will mend.
     pub(super) async fn lead(&self, feed: &mut Feed, board: &Board) -> anyhow::Error {
         feed.warm_up().await;
+        let _reviewing = self.reviewer.as_ref().map(Reviewer::start);
         loop {
             match self.serve_term(feed, board).await {
                 Ok(()) => {}
@@ -59,7 +60,8 @@ impl Agent {
     async fn serve_term(&self, feed: &mut Feed, board: &Board) -> Result<()> {
         self.cluster.discover().await?;
         let mut syncer = Syncer::open(self.cluster.clone(), self.set.clone(), self.options.clone()).await?;
-        self.listeners.iter().chain([&board.listener()]).for_each(|listener| syncer.listen(listener.clone()));
+        syncer.listen(board.listener());
+        let _publishing = self.destinations.open(&mut syncer).await;
         let mut records = pin!(syncer.store.watch()?);
         let mut upgrades = Platform::upgrades(&self.cluster).await;
         let (mut retry, mut good) = (Retry::now(), None);

@@ -11,23 +11,25 @@ mod http;
 mod lead;
 mod metrics;
 mod rehearse;
+mod reviews;
 mod webhook;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use board::{Board, Fault};
 use feed::Feed;
+pub use reviews::Reviewer;
 
 use crate::cluster::{Cluster, Lease, Store};
 use crate::plan::Set;
 use crate::report::Diff;
-use crate::sync::{Loader, Notice, Options};
+use crate::sync::{Destinations, Loader, Options};
 
 const STANDBY_PERIOD: Duration = Duration::from_secs(1);
 
@@ -39,8 +41,9 @@ pub struct Agent {
     pub set: Set,
     pub options: Options,
     pub interval: Duration,
-    /// They hear of each report and drift.
-    pub listeners: Vec<mpsc::UnboundedSender<Notice>>,
+    /// Only the leader publishes and reviews.
+    pub destinations: Destinations,
+    pub reviewer: Option<Arc<Reviewer>>,
     /// With this, the agent writes nothing, and shows what it would do instead.
     pub dry_run: Option<Box<ShowDiff>>,
 }

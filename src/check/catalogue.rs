@@ -265,6 +265,11 @@ pub const RULES: &[Explanation] = &[
          apply the rest, and delete nothing.",
     ),
     rule(
+        "broken-base",
+        "The commit that a review compares with has errors of its own.",
+        "Objects that cannot be read there show as new, and their removal does not show.",
+    ),
+    rule(
         "not-tried",
         "The server's dry run could not be used.",
         "It needs the right to patch the object, and cannot use a CRD that is not applied yet. The diff was \

@@ -5,7 +5,7 @@ use clap::builder::BoolishValueParser;
 use tokio::net::TcpListener;
 
 use super::args::{Common, Powers, SourceArgs};
-
+use super::publishing::{Publishing, Reviewing};
 use crate::agent::Agent;
 use crate::cluster::Cluster;
 use crate::report::{Diff, short, text};
@@ -31,6 +31,10 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     powers: Powers,
+    #[command(flatten, next_help_heading = "Publishing")]
+    publishing: Publishing,
+    #[command(flatten, next_help_heading = "Publishing")]
+    reviewing: Reviewing,
 }
 
 impl Args {
@@ -49,15 +53,26 @@ impl Args {
             let _nobody_to_tell =
                 format.show(diff, || format!("Commit {}: {}\n", short(revision), text::diff(diff)));
         };
+        let options = self.powers.grant(Options { heal: true, ..common.options()? });
+        let loader = common.loader(source).for_cluster(&cluster, true);
+        let destinations = self.publishing.destinations(&loader.source)?;
         let agent = Agent {
-            set: common.set_of(&source),
-            options: self.powers.grant(Options { heal: true, ..common.options()? }),
+            set: common.set_of(&loader.source),
+            reviewer: self.reviewing.reviewer(
+                &common,
+                &self.source,
+                &destinations,
+                &cluster,
+                &options,
+                self.interval,
+            )?,
+            options,
             interval: self.interval,
-            listeners: Vec::new(),
+            destinations,
             dry_run: self.dry_run.then(|| Box::new(show) as _),
             cluster: cluster.clone(),
         };
-        agent.run(common.loader(source).for_cluster(&cluster, true), listener).await.map(|()| true)
+        agent.run(loader, listener).await.map(|()| true)
     }
 }
 

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::args::{Common, SourceArgs};
 use crate::check::{Severity, has_errors};
-use crate::report::{plural, text};
+use crate::report::{markdown, plural, text};
 use crate::sync::{Desired, Options};
 
 /// Find what would not work, with file, line and fix; needs no cluster
@@ -21,7 +21,6 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: Common) -> Result<bool> {
-        common.output.without_markdown()?;
         let (source, options) = (self.source.open()?, common.options()?);
         let desired = if self.cluster {
             let (mut syncer, commit, _) =
@@ -40,17 +39,20 @@ impl Args {
         let count = |severity, noun| {
             plural(findings.iter().filter(|finding| finding.severity == severity).count(), noun)
         };
-        common.output.show(&json!({"findings": findings}), || {
-            let objects = plural(desired.objects.len() + desired.absent.len(), "object");
-            let summary = format!(
-                "{objects}: {}, {}",
-                count(Severity::Error, "error"),
-                count(Severity::Warning, "warning")
-            );
-            format!("{}\n{}\n", text::findings(findings), text::paint(text::BOLD, summary))
+        let objects = plural(desired.objects.len() + desired.absent.len(), "object");
+        let summary = format!(
+            "{objects}: {}, {}",
+            count(Severity::Error, "error"),
+            count(Severity::Warning, "warning")
+        );
+        let text = || {
+            format!("{}\n{}\n", text::findings(findings), text::paint(text::BOLD, &summary))
                 .trim_start()
                 .to_owned()
-        })?;
+        };
+        common
+            .output
+            .show_or_page(&json!({"findings": findings}), text, || markdown::check(&summary, findings))?;
         Ok(!has_errors(findings))
     }
 }

@@ -3,7 +3,7 @@ use anyhow::{Context, Result};
 use super::args::{Common, Powers, SourceArgs};
 use super::render::require_whole;
 use crate::check::{Finding, has_errors};
-use crate::report::text;
+use crate::report::{markdown, text};
 use crate::sync::{Desired, Options};
 
 /// Show what a sync would change; exits with 1 if that is anything
@@ -21,7 +21,6 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: Common) -> Result<bool> {
-        common.output.without_markdown()?;
         let options = self.powers.grant(Options { preview: true, ..common.options()? });
         let source = crate::source::Source::open(self.source.spec(self.powers.trust()))?;
         let diff = match &self.base {
@@ -50,7 +49,7 @@ impl Args {
                 plan.into_diff()
             }
         };
-        common.output.show(&diff, || text::diff(&diff))?;
+        common.output.show_or_page(&diff, || text::diff(&diff), || markdown::diff(&diff))?;
         Ok(diff.changes.is_empty() && !has_errors(&diff.findings))
     }
 }

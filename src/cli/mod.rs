@@ -12,11 +12,14 @@ mod explain;
 mod history;
 mod import;
 mod logging;
+mod notes;
 mod output;
 mod overview;
 mod progress;
+mod publishing;
 mod release;
 mod render;
+mod review;
 mod scale;
 mod status;
 mod sync;
@@ -53,6 +56,7 @@ enum Command {
     Render(render::Args),
     Check(check::Args),
     Diff(diff::Args),
+    Review(review::Args),
     Sync(sync::Args),
     Agent(agent::Args),
     Scale(scale::Args),
@@ -80,6 +84,7 @@ impl Command {
             Self::Render(args) => args.run(common).await,
             Self::Check(args) => args.run(common).await,
             Self::Diff(args) => args.run(common).await,
+            Self::Review(args) => args.run(common).await,
             Self::Sync(args) => args.run(common).await,
             Self::Agent(args) => args.run(common).await,
             Self::Scale(args) => args.run(common).await,

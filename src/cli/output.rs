@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use crate::manifest::yaml;
+use crate::report::markdown::Page;
 use crate::report::text::paint;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -31,6 +32,16 @@ impl Format {
             Self::Yaml => yaml::write(&serde_json::to_value(value)?),
             Self::Text | Self::Markdown => text(),
         })
+    }
+
+    /// The same, for a result that has a form in Markdown too.
+    pub fn show_or_page(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+        page: impl FnOnce() -> Page,
+    ) -> Result<()> {
+        self.show(value, || if self == Self::Markdown { page().to_string() } else { text() })
     }
 }
 

@@ -9,7 +9,7 @@ use super::args::Common;
 use super::overview::{WithLogs, show, watch};
 use super::progress::Progress;
 use crate::plan::Record;
-use crate::report::{Report, State, short, status_text, text};
+use crate::report::{Report, State, markdown, short, status_text, text};
 use crate::source::{Source, Spec};
 use crate::sync::{Monitor, Syncer};
 
@@ -28,6 +28,9 @@ pub struct Args {
     /// Follow the models until interrupted
     #[arg(long, short, conflicts_with = "commit")]
     watch: bool,
+    /// Show every cluster's report from the Git notes of this checkout's origin, or of that URL
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = ".", value_name = "SOURCE", conflicts_with_all = ["wait", "watch"])]
+    notes: Option<String>,
     /// How long to wait
     #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -35,10 +38,13 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, common: Common) -> Result<bool> {
-        common.output.without_markdown()?;
+        if let Some(source) = &self.notes {
+            return super::notes::show(&common, source, self.commit.as_deref());
+        }
         let (cluster, store) = common.find_set().await?;
         let mut syncer = Syncer::reader(store, cluster, common.options()?);
         let Some(commit) = &self.commit else {
+            common.output.without_markdown()?;
             let monitor = Monitor::new(syncer)?;
             if self.watch {
                 watch(monitor, common.output).await?
@@ -53,7 +59,8 @@ impl Args {
         let has_logs = is_in_force && report.state != State::Ready && syncer.inspect(&report).await.is_ok();
         let logs = if has_logs { syncer.crash_logs().await } else { Vec::new() };
         let answer = WithLogs { subject: &report, logs: &logs };
-        common.output.show(&answer, || text::report(&report) + &status_text::logs(&logs))?;
+        let text = || text::report(&report) + &status_text::logs(&logs);
+        common.output.show_or_page(&answer, text, || markdown::report(&report))?;
         Ok(report.state == State::Ready)
     }
 

@@ -7,9 +7,10 @@ use tokio::time::sleep;
 
 use super::args::{Common, Powers, SourceArgs};
 use super::progress::Progress;
+use super::publishing::Publishing;
 use crate::check::Finding;
 use crate::cluster;
-use crate::report::{Report, State, short, text};
+use crate::report::{Report, State, markdown, short, text};
 use crate::source::Source;
 use crate::sync::Syncer;
 
@@ -29,11 +30,15 @@ pub struct Args {
     no_wait: bool,
     #[command(flatten)]
     powers: Powers,
+    #[command(flatten, next_help_heading = "Publishing")]
+    publishing: Publishing,
+    /// How long to wait at the end for the forge, the notes and the chat
+    #[arg(long, env = "NIMSYNC_PUBLISH_TIMEOUT", default_value = "20s", value_parser = humantime::parse_duration, value_name = "TIMEOUT", help_heading = "Publishing")]
+    publish_timeout: Duration,
 }
 
 impl Args {
     pub async fn run(self, common: Common) -> Result<bool> {
-        common.output.without_markdown()?;
         let mut progress = Progress::start("Syncing");
         let source = Source::open(self.source.spec(self.powers.trust()))?;
         let (mut syncer, commit, loader) =
@@ -42,6 +47,7 @@ impl Args {
         syncer.guard_source(&commit)?;
         syncer.guard_checkout(&commit, &loader)?;
         syncer.guard_against_agent().await?;
+        let outbox = self.publishing.destinations(&loader.source)?.open(&mut syncer).await;
         drop(loader);
 
         let mut report = syncer.pass(&commit).await?;
@@ -49,7 +55,8 @@ impl Args {
             report = self.settle(&mut syncer, &mut progress).await?;
         }
         drop(progress);
-        common.output.show(&report, || text::report(&report))?;
+        common.output.show_or_page(&report, || text::report(&report), || markdown::report(&report))?;
+        outbox.close(&mut syncer, self.publish_timeout).await;
         let is_applied =
             syncer.enforced().is_some() && report.state != State::Superseded && syncer.is_applied();
         Ok(if self.no_wait { is_applied } else { report.state == State::Ready })

@@ -12,7 +12,7 @@ use futures::Stream;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Cluster, Mode, Query, Update};
+use super::{Cluster, Memento, Mode, Query, Update};
 use crate::manifest::{Json, Kind, redact};
 use crate::plan::{Record, Set};
 use crate::report::Report;
@@ -194,6 +194,10 @@ impl Store {
         let stored = self.cluster.list(query.labelled(&self.report_selector())).await?;
         let of = |revision: &String| stored.iter().find(|it| it.name() == self.set.report(revision).name);
         self.record.reports.iter().rev().filter_map(of).map(unpack).collect()
+    }
+
+    pub fn memento(&self, name: &str) -> Memento {
+        Memento::new(self.cluster.clone(), &self.set, name, self.uid())
     }
 
     pub fn report_selector(&self) -> String {

@@ -2,6 +2,8 @@
 
 mod diff;
 mod drift;
+pub mod markdown;
+mod review;
 pub mod status;
 pub mod status_text;
 pub mod text;
@@ -15,6 +17,7 @@ use serde_json::Value;
 
 pub use diff::Diff;
 pub use drift::Drift;
+pub use review::{Deviation, Review, SetReview};
 
 use crate::check::Finding;
 use crate::health;
@@ -166,6 +169,18 @@ impl Report {
     pub fn supersede(&mut self, by: &str) {
         (self.state, self.summary, self.finished) =
             (State::Superseded, format!("overtaken by {by}"), Some(Timestamp::now()));
+    }
+
+    /// The report of a commit that this one passed over, so that it was never tried.
+    pub fn skip(&self, commit: &str) -> Self {
+        let mut skipped =
+            Self { cluster: self.cluster.clone(), ..Self::new(&self.name, commit, self.started) };
+        skipped.supersede(short(&self.commit));
+        Self { finished: Some(self.started), ..skipped }
+    }
+
+    pub fn was_skipped(&self) -> bool {
+        self.state == State::Superseded && self.finished == Some(self.started)
     }
 
     pub fn conclude(&mut self, state: State, objects: Vec<Entry>) {

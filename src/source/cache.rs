@@ -3,6 +3,7 @@
 //! Fetches only add files, each by a rename, so they share the cache's lock, and a crash leaves nothing in
 //! the way. Replacing and compacting take it alone. The kernel frees it when its holder dies.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -11,8 +12,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use git2::{
-    AutotagOption, Direction, ErrorClass, FetchOptions, ObjectFormat, Oid, RemoteHead, Repository,
-    RepositoryInitOptions,
+    AutotagOption, Direction, ErrorClass, FetchOptions, ObjectFormat, Oid, PushOptions, RemoteHead,
+    RemoteRedirect, Repository, RepositoryInitOptions,
 };
 use sha2::{Digest, Sha256};
 
@@ -77,6 +78,46 @@ impl Cache {
             Err(Failure::Copy(format, _)) => self.replace(name, format),
             Err(Failure::Other(error)) => Err(error),
         }
+    }
+
+    /// Fetches the refs that `is_wanted` picks, of which there may be none, and gives their commits.
+    pub fn fetch_refs(&self, is_wanted: &dyn Fn(&str) -> bool) -> Result<BTreeMap<String, Oid>, Error> {
+        let repo = self.open().or_else(|_| self.fetch("HEAD").map(|fetched| fetched.repo))?;
+        let lock = self.lock(File::try_lock_shared)?;
+        let listed = self.visit(&repo, |_| Ok(Vec::new()));
+        drop(lock);
+        let listed = listed.map_err(|(Failure::Copy(_, error) | Failure::Other(error))| error)?;
+        let fetch = |(name, found): (String, Ref)| match repo.find_commit(found.commit) {
+            Ok(_) => Ok((name, found.commit)),
+            Err(_) => self.fetch(&name).map(|fetched| (name, fetched.commit)),
+        };
+        listed.into_iter().filter(|(name, _)| is_wanted(name)).map(fetch).collect()
+    }
+
+    /// Moves the server's ref forward to a commit of the copy. It never forces.
+    pub fn push(&self, commit: Oid, name: &str) -> Result<(), Error> {
+        let (repo, access) = (self.open()?, Access::new(&self.server, self.home.as_ref()));
+        let mut callbacks = access.callbacks();
+        callbacks.push_update_reference(|_, refusal| {
+            refusal.map_or(Ok(()), |why| Err(git2::Error::from_str(why)))
+        });
+        let mut options = PushOptions::new();
+        options
+            .remote_callbacks(callbacks)
+            .proxy_options(access.proxy())
+            .follow_redirects(RemoteRedirect::None);
+        let pushed = repo
+            .remote_anonymous(&self.server.to_string())?
+            .push(&[format!("{commit}:{name}")], Some(&mut options));
+        let explain = |error| {
+            access
+                .explain(&error)
+                .to_string()
+                .replacen("fetch", "push to", 1)
+                .replace("may read", "may write to")
+        };
+        pushed.map_err(|error| Error::Unreachable(explain(error)))?;
+        haves::add(&repo, commit).map_err(|error| self.unwritable(error))
     }
 
     /// Replaces a damaged copy.

@@ -6,6 +6,9 @@ use jiff::Timestamp;
 use super::{Error, Source, refs};
 use crate::manifest::redact;
 
+/// So that a rewritten branch costs no walk through all of its history.
+const LONGEST_LEAP: usize = 1000;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Commit {
     /// In full.
@@ -56,6 +59,20 @@ impl Source {
         walk.push(refs::by_id(&repo, to)?).ok()?;
         walk.hide(refs::by_id(&repo, from)?).ok()?;
         walk.map(|id| Some(repo.find_commit(id.ok()?).ok()?.into())).collect()
+    }
+
+    /// Up to `most` commits that a branch was at between these two, newest first. None unless it was at `from`.
+    pub fn mainline_between(&self, from: &str, to: &str, most: usize) -> Vec<Commit> {
+        let Some(repo) = self.repo() else { return Vec::new() };
+        let newest = refs::by_id(&repo, to).and_then(|id| repo.find_commit(id).ok());
+        let mut line = Vec::new();
+        for commit in std::iter::successors(newest, |it| it.parent(0).ok()).skip(1).take(LONGEST_LEAP) {
+            if commit.id().to_string() == from {
+                return line;
+            }
+            line.extend((line.len() < most).then(|| commit.into()));
+        }
+        Vec::new()
     }
 
     /// The ids of up to `most` commits before this one, nearest first.

@@ -12,6 +12,7 @@ mod haves;
 mod history;
 mod identity;
 mod links;
+mod notes;
 mod packs;
 mod reach;
 mod refs;
@@ -28,6 +29,7 @@ use std::sync::{Arc, Mutex};
 pub use checkout::Checkout;
 pub use error::Error;
 pub use history::Commit;
+pub use notes::Notes;
 pub use setup::init;
 pub use signature::Trust;
 

@@ -18,7 +18,7 @@ const MAX_SIZES: usize = 250_000;
 /// A repository that commits can be taken from.
 pub struct Store {
     pub address: Address,
-    cache: Option<Cache>,
+    pub cache: Option<Cache>,
     /// Of blobs. Without them, listing a folder would unpack a header for each file in each commit.
     sizes: Mutex<HashMap<Oid, u64>>,
 }

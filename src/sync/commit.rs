@@ -51,6 +51,12 @@ impl Loader {
         Self::new(self.source.clone(), self.options.clone())
     }
 
+    /// For pull requests: it then fetches and decrypts nothing, and runs no plugin.
+    pub fn distrusting(mut self, is_untrusted: bool) -> Self {
+        self.options.untrusted = is_untrusted;
+        self
+    }
+
     /// Lets charts see the cluster's version and kinds. The loader must then run outside the async runtime.
     pub fn for_cluster(mut self, cluster: &Cluster, decrypt: bool) -> Self {
         let (cluster, runtime) = (cluster.clone(), tokio::runtime::Handle::current());
@@ -71,9 +77,18 @@ impl Loader {
     /// None if the source is still at `known`.
     pub fn load_newer(&mut self, known: Option<&str>) -> Result<Option<Commit>> {
         match self.source.snapshot() {
-            Ok(snapshot) => Ok((known != Some(&snapshot.revision)).then(|| self.render(&snapshot))),
-            Err(source::Error::BadCommit { commit, finding }) => Ok((known != Some(&commit.id))
-                .then(|| self.describe(&commit.id, Some(&commit), refused(*finding)))),
+            Ok(snapshot) if known == Some(&snapshot.revision) => Ok(None),
+            Err(source::Error::BadCommit { commit, .. }) if known == Some(&commit.id) => Ok(None),
+            snapshot => self.render_or_refuse(snapshot).map(Some),
+        }
+    }
+
+    pub(super) fn render_or_refuse(&mut self, snapshot: Result<Snapshot, source::Error>) -> Result<Commit> {
+        match snapshot {
+            Ok(snapshot) => Ok(self.render(&snapshot)),
+            Err(source::Error::BadCommit { commit, finding }) => {
+                Ok(self.describe(&commit.id, Some(&commit), refused(*finding)))
+            }
             Err(error) => Err(error.into()),
         }
     }

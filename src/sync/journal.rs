@@ -70,6 +70,10 @@ impl Syncer {
         self.journal.listeners.push(listener);
     }
 
+    pub(super) fn dismiss_listeners(&mut self) {
+        self.journal.listeners.clear();
+    }
+
     /// That report as it was before the apply.
     pub fn planned(&self) -> Option<&Report> {
         self.journal.planned.as_ref()

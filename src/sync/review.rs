@@ -1,0 +1,161 @@
+//! Reviews a proposed commit. The diff is always between two commits, so it shows nothing that is live;
+//! a cluster adds findings, its capacity and its drift.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use tokio::task::spawn_blocking;
+
+use super::preview::{Step, Way};
+use super::{Assumptions, Commit, Desired, Loader, Plan, Syncer};
+use crate::check::{Finding, has_errors};
+use crate::cluster::{Error, Mode, concurrently};
+use crate::manifest::{Id, Kind, Object};
+use crate::nim::gpus;
+use crate::plan::{self, Action, Change};
+use crate::report::{Deviation, Diff, SetReview, is_commit, short};
+use crate::source::Snapshot;
+
+/// So that a pull request cannot keep the API server busy.
+const MOST_TRIES: usize = 200;
+
+/// One set, before and after.
+pub struct Proposal {
+    pub base: Commit,
+    pub head: Commit,
+    /// Whoever wrote the head may not see the cluster.
+    pub is_untrusted: bool,
+}
+
+impl Proposal {
+    /// `head` is a ref such as `refs/pull/7/head`, or none for the source as it is. It blocks.
+    pub fn load(loader: &mut Loader, target: &str, head: Option<&str>, is_untrusted: bool) -> Result<Self> {
+        let source = loader.source.clone();
+        let snapshot = head.map_or_else(|| source.snapshot(), |head| source.pull_request(head));
+        let commit = match &snapshot {
+            Ok(Snapshot { commit, .. }) => commit.as_ref().map_or("HEAD", |commit| &commit.id),
+            Err(crate::source::Error::BadCommit { commit, .. }) => &commit.id,
+            Err(error) => return Err(error.clone().into()),
+        };
+        // The base comes first, since a pull request gets only the submodules that it has used.
+        let base = loader.load_base(&source.merge_base(target, commit)?)?;
+        Ok(Self { base, head: loader.render_or_refuse(snapshot)?, is_untrusted })
+    }
+
+    /// As far as Git alone can tell.
+    pub fn review(&self, name: &str, assumed: &Assumptions) -> SetReview {
+        let base = Desired::offline(&self.base, assumed, None);
+        let head = Desired::offline(&self.head, assumed, Some(&base));
+        let mut diff = match head.is_whole {
+            true => head.diff_from(&base),
+            false => Diff { findings: head.findings, ..Diff::default() },
+        };
+        if let Some(error) = base.findings.iter().find(|it| it.is_error() && !base.is_whole) {
+            let message =
+                format!("the base, {}, cannot be read in full: {}", short(&base.revision), error.brief());
+            diff.findings.push(Finding::warning("broken-base", message));
+        }
+        SetReview { name: name.to_owned(), path: self.head.path.clone(), diff, drift: Vec::new() }
+    }
+}
+
+impl Syncer {
+    /// Uses up the syncer, whose mirror no longer shows the whole cluster afterwards.
+    pub async fn review(mut self, proposal: &Proposal, mut loader: Loader) -> Result<SetReview> {
+        let revision = self.store.record.applied.clone().filter(|applied| is_commit(applied));
+        let applied = spawn_blocking(move || loader.load_at(&revision?).ok()).await?;
+        let options = self.options.clone();
+        let assumed = Assumptions {
+            namespace: options.namespace.as_deref(),
+            operator: options.operator,
+            crds: &options.crds,
+        };
+        let mut review = proposal.review(&self.store.set.name, &assumed);
+        let current = self.plan(applied.as_ref().unwrap_or(&proposal.base)).await?;
+        if self.store.record.applied.is_some() {
+            review.drift = current.changes().filter_map(deviation).collect();
+        }
+
+        let base = Desired::offline(&proposal.base, &assumed, None);
+        let mut plan = match proposal.is_untrusted {
+            true => self.plan_untrusted(&proposal.head, &base).await?,
+            false => self.plan(&proposal.head).await?,
+        };
+        plan.add_refusals();
+        if plan.desired.is_whole {
+            let ledger = gpus::ledger(&base.jsons(), &plan.desired.jsons(), Some(&self.mirror.live), None);
+            (review.diff.gpus, review.diff.models) = (ledger.gpus, ledger.models);
+        }
+        review.diff.findings.retain(|finding| ["mass-deletion", "broken-base"].contains(&&*finding.rule));
+        review.diff.findings.splice(..0, plan.desired.findings);
+        Ok(review)
+    }
+
+    /// Like [`Self::plan`], but it looks up nothing that the commit names, and compares it only with members
+    /// that hold no secret. All else is tried as if it were new, whether it exists or not.
+    async fn plan_untrusted(&mut self, commit: &Commit, base: &Desired) -> Result<Plan> {
+        let mut desired = self.normalize(commit).await?;
+        if has_errors(&desired.findings) {
+            return Ok(Plan::unworkable(desired));
+        }
+        let kinds: BTreeSet<_> = desired.objects.iter().map(|object| &object.id.kind).collect();
+        self.platform.learn(&self.cluster, &kinds).await?;
+        for id in desired.objects.iter().map(|object| &object.id) {
+            let is_open = |live| self.store.set.owns(live) && !plan::has_decrypted_values(live);
+            if id.kind == Kind::SECRET || !self.mirror.live.get(id).is_some_and(is_open) {
+                self.mirror.live.forget(id);
+            }
+        }
+        self.examine(commit, &mut desired);
+        desired.weigh(&base.jsons(), Some(&self.mirror.live));
+
+        let is_changed = |object: &Object| base.get(&object.id).is_none_or(|old| old.json != object.json);
+        let is_member = |id: &Id| self.mirror.live.get(id).is_some();
+        let is_at_home = |id: &Id| self.store.record.namespaces.contains(&id.namespace);
+        let mut tries = 0..MOST_TRIES;
+        let (tried, untried): (Vec<_>, Vec<_>) = desired.objects.iter().cloned().partition(|object| {
+            let may_be_tried = is_member(&object.id) || is_at_home(&object.id);
+            is_changed(object)
+                && may_be_tried
+                && !desired.encrypted.contains(&object.id)
+                && tries.next().is_some()
+        });
+        let skipped = untried.iter().filter(|object| is_changed(object)).count();
+        desired.findings.extend((skipped > 0).then(|| {
+            let why = format!("encrypted, outside the set's namespaces, or past the first {MOST_TRIES}");
+            Finding::note(
+                "not-tried",
+                format!("the server did not try {skipped} of the changes: they are {why}"),
+            )
+        }));
+        let (members, others): (Vec<_>, Vec<_>) = tried.into_iter().partition(|object| is_member(&object.id));
+        let mut steps: Vec<_> =
+            concurrently(others.into_iter().map(|it| self.try_as_new(it))).try_collect().await?;
+        steps.extend(self.preview(&desired, &members, &Default::default()).await?);
+        steps.extend(untried.into_iter().map(|object| Step { object, change: None, way: Way::Apply(None) }));
+        steps.sort_by(|a, b| a.object.id.cmp(&b.object.id));
+        Ok(Plan::new(desired, steps, Vec::new()))
+    }
+
+    /// The server validates before it notices that a name is taken, so the answer does not tell if it is.
+    async fn try_as_new(&self, object: Arc<Object>) -> Result<Step, Error> {
+        let answer = match self.cluster.create(&object.json, Mode::DryRun).await {
+            Err(error) if error.is_conflict() => Ok(()),
+            Err(error) if !error.is_refusal() && !error.is_denied() => return Err(error),
+            answer => answer.map(drop),
+        };
+        Ok(Step {
+            change: Some(Change::new(Action::Create, &object.id)),
+            object,
+            way: Way::Apply(Some(answer)),
+        })
+    }
+}
+
+fn deviation(change: &Change) -> Option<Deviation> {
+    let fields: Vec<_> = change.fields.iter().take(10).map(ToString::to_string).collect();
+    let is_drift = change.action == Action::Create || change.action == Action::Update && !fields.is_empty();
+    is_drift.then(|| Deviation { id: change.id.clone(), fields })
+}
