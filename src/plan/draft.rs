@@ -215,7 +215,9 @@ impl Draft {
             return None;
         }
         let action = if self.is_adoption { Action::Adopt } else { Action::Update };
-        let mask = Mask { known: &object.decrypted, distrusts_old: has_decrypted_values(live) };
+        // Another tool may have decrypted what is live, and left no note of that.
+        let distrusts_old = has_decrypted_values(live) || !object.decrypted.is_empty();
+        let mask = Mask { known: &object.decrypted, distrusts_old };
         let change = Change::new(action, &object.id).showing(&before, &after, &mask);
         Some(Change { reason: self.taken_from.map(|manager| format!("taken from {manager}")), ..change })
     }

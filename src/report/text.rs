@@ -231,11 +231,11 @@ pub fn outcome(report: &Report) -> String {
 /// Such as `2 updated · GPUs 4 → 2 of 8 · 12s`.
 pub fn facts(report: &Report) -> String {
     let is_held = report.state == State::Held;
+    let unapplied: BTreeSet<_> = report.objects.iter().filter(|it| it.unapplied).map(|it| &it.id).collect();
     let facts = [
-        tally(
-            &report.changes,
-            |action| if is_held { format!("to {}", action.verb()) } else { action.done().into() },
-        )
+        tally(report.changes.iter().filter(|change| !unapplied.contains(&change.id)), |action| {
+            if is_held { format!("to {}", action.verb()) } else { action.done().into() }
+        })
         .or(Some(if report.is_rejected() { "nothing applied" } else { "no changes" }.into())),
         gpus(report.gpus, !report.models.is_empty()),
         report.finished.filter(|_| !report.is_rejected()).map(|finished| span(report.started, finished)),

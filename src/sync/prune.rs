@@ -1,10 +1,12 @@
 //! Deletes what has left Git, and keeps what holds data.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use serde_json::json;
+use tokio::time::{Instant, timeout_at};
 
 use super::leaving::Leaving;
 use super::track::Standing;
@@ -15,6 +17,7 @@ use crate::nim;
 use crate::plan::{self, Fate, KEPT, Record, Stage};
 
 const ATTEMPTS: usize = 5;
+const FINALIZING: Duration = Duration::from_secs(10);
 
 impl Syncer {
     /// The last part of a pass. After a refusal it deletes nothing.
@@ -32,8 +35,35 @@ impl Syncer {
         }
         let (deletions, kept) = due.into_iter().partition::<Vec<_>, _>(Leaving::is_deletion);
         self.mark_kept(kept).await?;
-        self.delete(deletions).await?;
+        // The operator that must run a resource's finalizer may be leaving too.
+        let (live, set) = (&self.mirror.live, &self.store.set);
+        let shipped: BTreeSet<_> =
+            live.of_kind(&Kind::CRD).filter(|crd| set.owns(crd)).map(Kind::defined_by).collect();
+        let (resources, rest) =
+            deletions.into_iter().partition::<Vec<_>, _>(|it| shipped.contains(&it.id.kind));
+        let ids: Vec<_> = resources.iter().map(|it| it.id.clone()).collect();
+        self.delete(resources).await?;
+        match if rest.is_empty() { None } else { self.await_absence(&ids).await } {
+            None => self.delete(rest).await?,
+            Some(stuck) => {
+                let why = format!("was not deleted yet, since {stuck} is not gone and may need it");
+                rest.iter().for_each(|it| self.tracks.stand(&it.id, Standing::Refused(why.clone())));
+            }
+        }
         self.narrow(desired).await
+    }
+
+    /// Returns one that stays.
+    async fn await_absence<'a>(&mut self, ids: &'a [Id]) -> Option<&'a Id> {
+        let deadline = Instant::now() + FINALIZING;
+        for id in ids {
+            while self.mirror.live.get(id).is_some() {
+                if timeout_at(deadline, self.mirror.next_update()).await.is_err() {
+                    return Some(id);
+                }
+            }
+        }
+        None
     }
 
     async fn mark_kept(&mut self, kept: Vec<Leaving>) -> Result<()> {

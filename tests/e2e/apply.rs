@@ -141,6 +141,7 @@ fn a_refusal_fails_that_object_only_and_nothing_is_deleted() {
         .try_sync(&[&note("stays"), &note("new"), &bad])
         .exits(1)
         .says("was refused at objects.yaml:23: spec.ports[0].port: Invalid value: 99999")
+        .says("1 created")
         .says("nothing was deleted");
     assert!(project.has("ConfigMap", "new") && project.has("ConfigMap", "leaving"));
     assert_eq!(changes(&project.sync(&[&note("stays"), &note("new")])), ["delete ConfigMap/leaving"]);

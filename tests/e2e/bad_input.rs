@@ -80,3 +80,17 @@ fn a_missing_permission_is_named_before_the_first_write() {
     }
     project.run_with_rights(rights("watch"), &["sync"]).exits(0);
 }
+
+#[test]
+fn a_misspelt_field_of_a_built_in_kind_is_shown_at_its_line() {
+    let project = Project::new(&NEW);
+    let typo = patched(&deployment("web", "1"), json!({"spec": {"replica": 2}}));
+    let place =
+        format!("objects.yaml:{}", typo.lines().position(|line| line.contains("replica")).unwrap() + 1);
+    project.publish(&[&typo]);
+    for command in ["diff", "sync"] {
+        let run = project.run(&[command]).exits(1).says(&place).says("spec.replica");
+        eprintln!("{run}");
+    }
+    assert!(!project.has("Deployment", "web"));
+}

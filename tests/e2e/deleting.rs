@@ -208,3 +208,25 @@ fn a_deleted_model_takes_its_pods_along() {
     assert_eq!(project.sync(&[&note("a")])["gpus"]["after"], 0);
     NEW.wait_until("the pods to go", || NEW.list("Pod", &project.namespace).is_empty());
 }
+
+#[test]
+fn a_resource_is_gone_before_the_operator_that_came_with_it() {
+    let project = Project::new(&NEW);
+    let (group, crd) = (project.group(), widgets(&project.group(), &[("v1", &["a"])]));
+    let one =
+        patched(&widget(&group, "v1", json!({})), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    project.sync(&[&crd, &one, &deployment("operator", "1")]);
+    project.publish(&[&crd]);
+    let kubectl = |arguments: &[&str]| {
+        NEW.kubectl(&[arguments, &[&format!("widgets.{group}/one"), "-n", &project.namespace]].concat())
+    };
+    std::thread::scope(|scope| {
+        let sync = scope.spawn(|| project.run(&["sync"]));
+        NEW.wait_until("the deletion", || kubectl(&["get", "-o", "json"]).contains("deletionTimestamp"));
+        assert!(project.has("Deployment", "operator"));
+        kubectl(&["patch", "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#]);
+        sync.join().unwrap();
+    });
+    project.run(&["sync"]).exits(0);
+    assert!(!project.has("Deployment", "operator"));
+}

@@ -25,6 +25,9 @@ fn the_record_follows_the_apply_set_convention() {
     let annotation =
         |key| record(&project)["metadata"]["annotations"][format!("applyset.kubernetes.io/{key}")].take();
     project.sync(&[&note("a"), &deployment("web", "1")]);
+    let writes =
+        NEW.requests(&project.user).into_iter().filter(|it| it.is_write() && it.resource == "configmaps");
+    assert_eq!(writes.filter(|it| it.code == Some(201)).map(|it| it.name).next(), Some(name.clone()));
     let hash = Sha256::digest(format!("{name}.{state}.ConfigMap."));
     let id = format!("applyset-{}-v1", base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(hash));
     assert_eq!(record(&project)["metadata"]["labels"]["applyset.kubernetes.io/id"], id);
