@@ -3,6 +3,7 @@
 //! `diff`, `check --cluster` and `review --cluster` stop after [`Syncer::plan`]. `sync` runs
 //! [`Syncer::pass`] and then [`Syncer::observe`] until all has settled. The agent does both for ever.
 
+mod adopt;
 mod apply;
 mod commit;
 mod desired;

@@ -47,7 +47,7 @@ pub fn is_hollow(value: &Value) -> bool {
 /// Whether `live` has all that `desired` declares. A "no" may be wrong; the server's dry run settles it.
 pub fn covers(live: &Value, desired: &Value, spot: Spot, is_rewritten: bool) -> bool {
     match (live, desired) {
-        (Value::Null, _) => is_rewritten && spot.may_vanish(desired),
+        (Value::Null, _) => desired.is_null() || is_rewritten && spot.may_vanish(desired),
         (Value::Object(_), Value::Object(fields)) => {
             fields.iter().all(|(key, value)| covers(&live[key], value, spot.then(key), is_rewritten))
         }

@@ -5,6 +5,7 @@ mod compare;
 mod draft;
 mod edits;
 mod fields;
+pub mod helm;
 mod interest;
 mod mask;
 mod normalize;

@@ -32,6 +32,7 @@ impl Syncer {
         steps: Vec<Step>,
         mut removals: Vec<Leaving>,
     ) -> Result<()> {
+        self.take_from_helm(&steps).await?;
         let mut stages = BTreeMap::<Stage, Vec<Step>>::new();
         for step in steps {
             stages

@@ -107,7 +107,7 @@ fn objects_from_flux_need_leave_and_lose_its_marks() {
 }
 
 #[test]
-fn a_helm_release_is_adopted_and_its_uninstall_then_deletes_nothing() {
+fn a_helm_release_is_adopted_and_its_uninstall_deletes_only_the_rest() {
     let project = Project::new(&NEW);
     let helm = |arguments: &[&str]| {
         let mut helm = Command::new(sandbox::programs::path(Program::Helm));
@@ -118,13 +118,18 @@ fn a_helm_release_is_adopted_and_its_uninstall_then_deletes_nothing() {
         .repo
         .write("Chart.yaml", "apiVersion: v2\nname: llm\nversion: 1.0.0\n")
         .write(".helmignore", ".git\n");
-    project.repo.write("templates/all.yaml", workloads()).publish("Add a chart");
+    project.repo.write("templates/all.yaml", workloads()).write("templates/left.yaml", note("left"));
     helm(&["install", "llm", "."]).exits(0);
+    helm(&["upgrade", "llm", "."]).exits(0);
+    project.repo.remove("templates/left.yaml").publish("Add a chart");
     project.run(&["sync"]).exits(1).says("is managed by Helm");
     move_in(&project, &["--adopt"]);
 
     let before = identities(&project);
-    eprintln!("UNINSTALL {}", helm(&["uninstall", "llm"]).exits(0));
+    helm(&["upgrade", "llm", "."]).exits(1).says("invalid ownership metadata");
+    helm(&["rollback", "llm", "1"]).exits(0);
+    helm(&["uninstall", "llm"]).exits(0);
+    assert!(!project.has("ConfigMap", "left"));
     project.assert_in_sync();
     assert_eq!(identities(&project), before);
 }
