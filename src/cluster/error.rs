@@ -35,7 +35,7 @@ impl Error {
                 Self::from_status(code, &causes.join("; "))
             }
             "" => Self::from_status(code, &format!("the server answered with status {code}")),
-            message => Self::from_status(code, message),
+            message => Self::from_status(code, &misfits(message).unwrap_or_else(|| message.into())),
         }
     }
 
@@ -61,7 +61,7 @@ impl Error {
     /// Whether an apply failed on fields' owners that were recorded in another API version.
     pub fn is_about_old_owners(&self) -> bool {
         let says = |words| self.to_string().contains(words);
-        says("field not declared in schema") && !says("typed patch object") || says("invalid group/version")
+        says("failed to ") && says("field not declared in schema") || says("invalid group/version")
     }
 
     /// Whether the fault lies with the one object that was asked for, so that other work can go on.
@@ -80,4 +80,12 @@ fn brief(cause: &Value) -> String {
         "" | "<nil>" => message.to_owned(),
         field => format!("{field}: {message}"),
     }
+}
+
+/// The fields of an apply that do not fit the schema, without the server's preamble.
+fn misfits(message: &str) -> Option<String> {
+    let (_, fields) = message.strip_prefix("failed to create typed patch object (")?.split_once("): ")?;
+    let fields =
+        fields.trim_start_matches("errors:\n").lines().map(|line| line.trim_start_matches([' ', '.']));
+    Some(fields.collect::<Vec<_>>().join("; "))
 }

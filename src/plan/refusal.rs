@@ -16,7 +16,7 @@ pub fn refusal(object: &Object, words: &str) -> String {
     redact::values(&format!("was refused{place}: {words}"), &secrets_of(object))
 }
 
-/// The first field that the words name, as in `spec.ports[0].port: Invalid value` or `…: .spec.replica: field not…`.
+/// The first field that the words name, as in `spec.ports[0].port: Invalid value`.
 fn field_in(words: &str) -> FieldPath {
     let field = words.split(": ").find(|part| !part.contains(' ')).unwrap_or_default();
     let steps = field.split(['.', '[', ']']).filter(|step| !step.is_empty());

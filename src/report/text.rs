@@ -236,7 +236,10 @@ pub fn facts(report: &Report) -> String {
         tally(report.changes.iter().filter(|change| !unapplied.contains(&change.id)), |action| {
             if is_held { format!("to {}", action.verb()) } else { action.done().into() }
         })
-        .or(Some(if report.is_rejected() { "nothing applied" } else { "no changes" }.into())),
+        .or(Some(
+            if report.is_rejected() || !report.changes.is_empty() { "nothing applied" } else { "no changes" }
+                .into(),
+        )),
         gpus(report.gpus, !report.models.is_empty()),
         report.finished.filter(|_| !report.is_rejected()).map(|finished| span(report.started, finished)),
     ];

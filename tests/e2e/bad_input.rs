@@ -89,8 +89,12 @@ fn a_misspelt_field_of_a_built_in_kind_is_shown_at_its_line() {
         format!("objects.yaml:{}", typo.lines().position(|line| line.contains("replica")).unwrap() + 1);
     project.publish(&[&typo]);
     for command in ["diff", "sync"] {
-        let run = project.run(&[command]).exits(1).says(&place).says("spec.replica");
-        eprintln!("{run}");
+        project
+            .run(&[command])
+            .exits(1)
+            .says(&place)
+            .says(": spec.replica: field not declared")
+            .hides("typed");
     }
     assert!(!project.has("Deployment", "web"));
 }

@@ -120,7 +120,7 @@ fn a_helm_release_is_adopted_and_its_uninstall_deletes_only_the_rest() {
         .write(".helmignore", ".git\n");
     project.repo.write("templates/all.yaml", workloads()).write("templates/left.yaml", note("left"));
     helm(&["install", "llm", "."]).exits(0);
-    helm(&["upgrade", "llm", "."]).exits(0);
+    helm(&["upgrade", "llm", ".", "--force-conflicts"]).exits(0);
     project.repo.remove("templates/left.yaml").publish("Add a chart");
     project.run(&["sync"]).exits(1).says("is managed by Helm");
     move_in(&project, &["--adopt"]);
