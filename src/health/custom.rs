@@ -7,6 +7,8 @@ use crate::manifest::{Json, Kind, Live};
 
 /// Parts of a condition's reason that mean a fault and not a wait.
 const FAULTS: [&str; 5] = ["Fail", "Error", "Invalid", "Denied", "Forbidden"];
+/// A status that declares none of these is often left empty.
+const PROGRESS: [&str; 4] = ["conditions", "observedGeneration", "phase", "state"];
 const CHECK_CONTROLLER: &str = "check that its controller is running";
 
 pub fn verdict(object: &Value, kind: &Kind, scene: &Scene) -> Verdict {
@@ -29,11 +31,24 @@ pub fn verdict(object: &Value, kind: &Kind, scene: &Scene) -> Verdict {
         Verdict::failing(describe(ready))
     } else if !ready.is_null() && ready["status"] != "True" {
         Verdict::progressing(describe(ready))
-    } else if status.entries().next().is_none() && promises_status(kind, scene.live) {
-        scene.awaiting("its controller to report on it", CHECK_CONTROLLER)
     } else {
-        Verdict::ready("")
+        let definition = status.entries().next().is_none().then(|| definition_of(kind, scene.live)).flatten();
+        definition.and_then(|crd| unreported(object, crd, scene)).unwrap_or_else(|| Verdict::ready(""))
     }
+}
+
+/// The wait for a first status, if the object has none and its definition says that it will get one.
+pub fn unreported(object: &Value, crd: &Value, scene: &Scene) -> Option<Verdict> {
+    let promises_status = |version: &Value| {
+        let fields = &version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
+        let tells_progress = fields.is_null() || PROGRESS.iter().any(|field| fields[field].is_object());
+        version["subresources"]["status"].is_object() && tells_progress
+    };
+    // Istio declares a status that it writes only when asked to.
+    let is_due = object["status"].entries().next().is_none()
+        && !crd["spec"]["group"].text().ends_with(".istio.io")
+        && crd["spec"]["versions"].items().iter().any(promises_status);
+    is_due.then(|| scene.awaiting("its controller to report on it", CHECK_CONTROLLER))
 }
 
 pub fn definition(crd: &Value) -> Verdict {
@@ -47,16 +62,11 @@ pub fn definition(crd: &Value) -> Verdict {
     }
 }
 
-/// Many kinds never get a status. One whose definition declares conditions will.
-fn promises_status(kind: &Kind, live: &Live) -> bool {
+fn definition_of<'a>(kind: &Kind, live: &'a Live) -> Option<&'a Value> {
     // A definition is named after the plural, which may change the last letter.
     let mut stem = kind.name.to_lowercase();
     stem.pop();
-    let definition = live.named(&Kind::CRD, "", &stem).find(|crd| Kind::defined_by(crd) == *kind);
-    definition.into_iter().flat_map(|crd| crd["spec"]["versions"].items()).any(|version| {
-        let fields = &version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
-        fields["conditions"].is_object() || fields["observedGeneration"].is_object()
-    })
+    live.named(&Kind::CRD, "", &stem).find(|crd| Kind::defined_by(crd) == *kind)
 }
 
 fn describe(condition: &Value) -> String {

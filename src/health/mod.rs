@@ -8,6 +8,7 @@ mod scheduling;
 mod verdict;
 mod workload;
 
+pub use custom::unreported;
 pub use event::warning;
 pub use pod::{Pods, is_finished};
 pub use verdict::{PATIENCE, Scene, State, Verdict, quote};

@@ -165,7 +165,7 @@ fn a_custom_resource_without_status_is_ready_only_if_its_kind_has_none() {
     let schema = json!({"openAPIV3Schema": {"properties": {"status": {"properties": {"conditions": {}}}}}});
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": "policies.a.io"},
-        "spec": {"group": "a.io", "names": {"kind": "Policy"}, "versions": [{"schema": schema}]}});
+        "spec": {"group": "a.io", "names": {"kind": "Policy"}, "versions": [{"schema": schema, "subresources": {"status": {}}}]}});
     assert_eq!(judge(&policy, &[], 0).state, Ready);
     assert_eq!(judge(&policy, &[crd], 0).state, Progressing);
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::model::listed;
-use super::shape::{covers, shape};
+use super::shape::{covers, sure_shape};
 use super::spec::normal;
 use super::{Model, Operator, SERVICE, Workload};
 use crate::manifest::{Json, Live, Quantity};
@@ -35,7 +35,7 @@ pub fn lag(model: &Model, workload: &Value, live: &Live, operator: Option<Operat
 pub fn next_mark(new: &Model, old: &Model, live: &Live, operator: Option<Operator>) -> Option<String> {
     let current = mark(old).map(str::to_owned);
     if new.spec == old.spec && new.dependencies == old.dependencies
-        || shape(new, operator) == shape(old, operator)
+        || sure_shape(new, operator) == sure_shape(old, operator)
     {
         return current;
     }
@@ -81,7 +81,7 @@ fn mark<'a>(model: &Model<'a>) -> Option<&'a str> {
 }
 
 fn digest(model: &Model, operator: Option<Operator>) -> String {
-    hex::encode(&Sha256::digest(shape(model, operator).to_string())[..4])
+    hex::encode(&Sha256::digest(sure_shape(model, operator).to_string())[..4])
 }
 
 fn mismatch(model: &Model, workload: &Value, live: &Live) -> Option<&'static str> {

@@ -1,43 +1,19 @@
 //! What of a spec reaches the pods.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::rendering::GATE;
 use super::spec::{normal, same};
 use super::{Model, Operator, Workload};
 use crate::manifest::{FieldPath, Json};
 
-/// The fields that the operator writes into a pod template.
-const POD_FIELDS: [&str; 28] = [
-    "image",
-    "authSecret",
-    "env",
-    "labels",
-    "annotations",
-    "nodeSelector",
-    "tolerations",
-    "affinity",
-    "resources.limits",
-    "resources.requests",
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-    "userID",
-    "groupID",
-    "runtimeClassName",
-    "schedulerName",
-    "priorityClassName",
-    "command",
-    "args",
-    "proxy",
-    "initContainers",
-    "sidecarContainers",
-    "multiNode",
-    "databaseConfig",
-    "storage",
-    "expose.service.grpcPort",
-    "expose.service.metricsPort",
-];
+const REACH_NO_POD: &str = "replicas scale metrics podAffinity expose.ingress expose.router \
+    expose.service.annotations expose.service.labels expose.service.name expose.service.type \
+    storage.pvc.annotations storage.pvc.create storage.pvc.size storage.pvc.storageClass \
+    storage.pvc.volumeAccessMode";
+/// Of a NeMo service's other settings, some go only into a ConfigMap.
+const REACH_NEMO_PODS: &str = "image authSecret env labels annotations nodeSelector tolerations affinity \
+    resources runtimeClassName databaseConfig";
 /// Variables that the operator sets to the same unless the spec does.
 const STANDARD_VARIABLES: [(&str, &str); 4] = [
     ("NIM_CACHE_PATH", "/model-store"),
@@ -58,23 +34,35 @@ pub fn covers(whole: &Value, part: &Value) -> bool {
     }
 }
 
-/// The part of a model's spec whose change replaces its pods.
+/// Whether going from one to the other replaces the model's pods.
+pub fn restarts(before: &Model, after: &Model) -> bool {
+    let moves = before.is_member() != after.is_member() || before.parent.name() != after.parent.name();
+    moves || before.full_spec() != after.full_spec() && shape(before, None) != shape(after, None)
+}
+
+/// The part of [`shape`] whose change is sure to make the operator write the workload.
+pub fn sure_shape(model: &Model, operator: Option<Operator>) -> Value {
+    let mut shape = shape(model, operator);
+    // The first release keeps it out of the pods.
+    FieldPath::from("expose.service.port").remove(&mut shape);
+    if let Some(fields) = shape.as_object_mut().filter(|_| model.id.kind != super::SERVICE) {
+        fields.retain(|key, _| REACH_NEMO_PODS.split(' ').any(|field| field == key));
+    }
+    normal(&shape)
+}
+
+/// The part of a model's spec whose change may replace its pods.
 pub fn shape(model: &Model, operator: Option<Operator>) -> Value {
-    let mut spec = normal(&model.full_spec());
-    let is_service = model.id.kind == super::SERVICE;
-    let mut unused = vec!["storage.pvc.create", "storage.pvc.size", "storage.pvc.storageClass"];
-    unused.extend(["storage.pvc.volumeAccessMode", "storage.pvc.annotations"]);
+    let mut spec = model.full_spec().into_owned();
+    let mut unused: Vec<_> = REACH_NO_POD.split(' ').collect();
     if model.cache().is_some() {
         unused.push("storage.pvc");
     }
-    if !is_service || operator.is_none_or(Operator::ignores_command) {
+    if model.id.kind == super::SERVICE && operator.is_some_and(Operator::ignores_command) {
         unused.extend(["command", "args"]);
     }
     if model.workload() == Workload::MultiNode {
         unused.push("affinity");
-    }
-    if !is_service {
-        unused.extend(["userID", "groupID"]);
     }
     for path in unused.into_iter().map(FieldPath::from).chain([FieldPath::from("nodeSelector").key(GATE)]) {
         path.remove(&mut spec);
@@ -85,11 +73,7 @@ pub fn shape(model: &Model, operator: Option<Operator>) -> Value {
     for toleration in spec.get_mut("tolerations").and_then(Value::as_array_mut).into_iter().flatten() {
         FieldPath::from("tolerationSeconds").remove(toleration);
     }
-    // Again, for what the removals have left empty.
-    let spec = normal(&spec);
-    let fields =
-        POD_FIELDS.iter().filter_map(|&path| Some((path.into(), FieldPath::from(path).get(&spec)?.clone())));
-    fields.collect::<Map<_, _>>().into()
+    normal(&spec)
 }
 
 /// Whether a pipeline has passed a member's spec on to its NIMService.
@@ -142,8 +126,8 @@ mod tests {
             json!({"command": ["sleep"], "userID": 1000, "startupProbe": {"enabled": true}}),
             json!({"env": [{"name": "NIM_LOG_LEVEL", "value": "INFO"}], "nodeSelector": {GATE: "x"}}),
         ] {
-            assert_eq!(shape_of(spec), json!({}));
+            assert_eq!(shape_of(spec), Value::Null);
         }
-        assert_ne!(shape_of(json!({"env": [{"name": "NIM_LOG_LEVEL", "value": "DEBUG"}]})), json!({}));
+        assert_ne!(shape_of(json!({"env": [{"name": "NIM_LOG_LEVEL", "value": "DEBUG"}]})), Value::Null);
     }
 }

@@ -1,9 +1,8 @@
 //! Specs by meaning. A live spec differs from the one that was applied: the API server fills in
 //! defaults, and the operator's first update adds empty structs and respells quantities.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::Model;
 use crate::manifest::{FieldPath, Json, Quantity, Step};
 
 /// Fields whose mere presence says something.
@@ -24,34 +23,6 @@ pub fn same_at(path: &FieldPath, a: &Value, b: &Value) -> bool {
     let key = if let Some(Step::Key(key)) = path.0.last() { key.as_str() } else { "" };
     let [a, b] = [a, b].map(|object| path.get(object).unwrap_or_default());
     a == b || meaning("", key, a) == meaning("", key, b)
-}
-
-/// Whether going from one to the other replaces the model's pods.
-pub fn restarts(before: &Model, after: &Model) -> bool {
-    let (was, is) = (declaration(before), declaration(after));
-    let moves = before.is_member() != after.is_member() || before.parent.name() != after.parent.name();
-    moves || was != is && !same(&pod_shape(before), &pod_shape(after))
-}
-
-/// A member's dependencies become variables of its pods.
-fn declaration<'a>(model: &Model<'a>) -> (&'a Value, &'a Value) {
-    let entry = FieldPath(model.path.0[..model.path.0.len() - 1].to_vec()).get(model.parent);
-    (model.spec, entry.map_or(&Value::Null, |entry| &entry["dependencies"]))
-}
-
-fn pod_shape(model: &Model) -> Value {
-    const REACH_NO_POD: &str = "replicas scale metrics podAffinity expose.ingress expose.router \
-        expose.service.annotations expose.service.labels expose.service.name expose.service.type \
-        storage.pvc.annotations storage.pvc.size storage.pvc.storageClass storage.pvc.volumeAccessMode";
-    let (spec, dependencies) = declaration(model);
-    let mut spec = spec.clone();
-    for field in REACH_NO_POD.split(' ') {
-        FieldPath::from(field).remove(&mut spec);
-    }
-    for index in 0..spec["tolerations"].items().len() {
-        FieldPath::from("tolerations").index(index).key("tolerationSeconds").remove(&mut spec);
-    }
-    json!([spec, dependencies])
 }
 
 /// The value of `parent.key` with all that is empty or the default left out; null if nothing is left.

@@ -110,7 +110,10 @@ impl Syncer {
             }
             (Standing::Applied, None, _) => Verdict::failing("was deleted from the cluster"),
             (Standing::Applied, Some(object), _) => {
-                nim::verdict(object, &track.scene(&self.mirror.live), desired.operator)
+                let scene = track.scene(&self.mirror.live);
+                let crd = self.platform.definition(&id.kind).filter(|_| id.kind.group != nim::GROUP);
+                crd.and_then(|crd| health::unreported(object, crd, &scene))
+                    .unwrap_or_else(|| nim::verdict(object, &scene, desired.operator))
             }
         };
         if let Some(fault) = track.repair_fault.as_ref().or(self.fights.complaint(id)) {

@@ -66,6 +66,10 @@ impl Platform {
             .or_else(|| Operator::detect(&schemas.crds(), self.operators.iter().flatten()))
     }
 
+    pub fn definition(&self, kind: &Kind) -> Option<&Value> {
+        self.crds.get(kind)?.as_deref()
+    }
+
     /// The CRDs that the cluster has now, without their descriptions.
     pub fn installed(&self) -> Schemas {
         self.crds.values().flatten().cloned().collect()

@@ -137,3 +137,35 @@ fn built_in_kinds_are_judged_by_their_pods() {
     assert_entry(&report, "web-broken", "failed", &["cannot pull web:missing"]);
     assert_entry(&report, "dies", "failed", &["gave up", "exited"]);
 }
+
+#[test]
+fn a_custom_resource_is_not_ready_before_its_first_status() {
+    let project = Project::new(&NEW);
+    let group = format!("{}.example.com", project.namespace);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": "Dial", "plural": "dials"}, "versions": [version]});
+    let name = format!("dials.{group}");
+    NEW.apply(
+        "default",
+        &object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec})),
+    );
+    NEW.kubectl(&["wait", "--for=condition=Established", "crd", &name]);
+
+    project.publish(&[&object(&format!("{group}/v1"), "Dial", "one", json!({}))]);
+    let report = project.run(&["sync", "--timeout", "2s", "-o", "json"]).exits(1).json();
+    assert_entry(&report, "one", "progressing", &["its controller to report"]);
+    let status = r#"{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}"#;
+    NEW.kubectl(&[
+        "-n",
+        &project.namespace,
+        "patch",
+        &name,
+        "one",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        status,
+    ]);
+    project.run(&["sync"]).exits(0);
+}

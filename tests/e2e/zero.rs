@@ -60,6 +60,14 @@ fn every_shape_stops_and_comes_back(cluster: &Cluster, version: &str) {
     }
     assert_eq!(project.gpu_pods(""), bystander);
     assert_eq!(report["gpus"]["after"], 1);
+    assert!(
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|it| it["severity"] == "note" || it["rule"] == "old-manifest-parser"),
+        "{report:#}"
+    );
     assert_eq!(
         findings(&report, "log-noise-at-zero").contains("nimsync.dev/stop"),
         ["2.0.2", "3.0.1"].contains(&version)

@@ -6,8 +6,7 @@ use super::Draft;
 use crate::check::Finding;
 use crate::manifest::{FieldPath, Json};
 use crate::nim::rendering::GATE;
-use crate::nim::shape::{covers, shape};
-use crate::nim::spec::normal;
+use crate::nim::shape::shape;
 use crate::nim::{HELD, Model, Operator, SERVICE, Workload};
 
 /// `remove` stops a model by taking its resource away.
@@ -112,14 +111,8 @@ fn hold(draft: &mut Draft, model: &Model, operator: Operator) {
 /// Whether the operator is going to write the workload anyway, with a replica. Once gated, a model stays so.
 fn will_be_written(draft: &Draft, model: &Model, old: &Model) -> bool {
     let new = Model { spec: draft.spec(model), ..model.clone() };
-    // A NeMo service has settings of its own, most of which reach its pods.
-    let has_new_settings = || model.id.kind != SERVICE && !covers(&normal(old.spec), &normal(new.spec));
     let is_unwritten = draft.live.is_some_and(|live| live.lacks(&model.workload_id()));
     old.spec["nodeSelector"][GATE].is_string()
         || is_unwritten && !old.is_held()
         || shape(&new, draft.operator) != shape(old, draft.operator)
-        || new.spec["expose"]["service"]["port"]
-            .as_i64()
-            .is_some_and(|port| old.spec["expose"]["service"]["port"] != port)
-        || has_new_settings()
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use nodes::{Holding, NodeGpus, holdings};
 pub use schedule::tolerates;
 
-use super::{GPU, spec};
+use super::{GPU, shape};
 use crate::check::Finding;
 use crate::check::catalogue::Explanation;
 use crate::manifest::{Id, Kind, Live};
@@ -136,7 +136,7 @@ pub fn ledger(before: &[&Value], after: &[&Value], live: Option<&Live>, budget: 
             _ if before.replicas == 0 && after.replicas == 0 => Effect::None,
             _ if before.replicas == 0 => Effect::Starts,
             _ if after.replicas == 0 => Effect::Stops,
-            Some((old, new)) if spec::restarts(&old.model, &new.model) => {
+            Some((old, new)) if shape::restarts(&old.model, &new.model) => {
                 if after.replicas == 1 {
                     Effect::GoesOffline
                 } else {
