@@ -167,6 +167,7 @@ impl Syncer {
             leaving.into_iter().partition(|it| desired.get_absent(&it.id).is_some() && it.is_deletion());
         self.apply(&desired, steps, removals).await?;
         self.prune(&desired, leaving).await?;
+        self.tracks.is_unfinished = false;
         self.observe().await?;
         Ok(self.report().expect("a commit is in force"))
     }

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 
-use crate::health;
 use crate::manifest::Id;
 use crate::nim::gpus::Gpus;
 use crate::report::{Report, State};
 use crate::sync::{Commit, Notice, Syncer};
+use crate::{cluster, health};
 
 /// Every request and renderer has a deadline, so only a fault of our own takes this long.
 const STUCK: Duration = Duration::from_secs(15 * 60);
@@ -50,6 +50,8 @@ pub struct Facts {
     pub verdicts: HashMap<State, u64>,
     pub drifts: u64,
     pub fights: u64,
+    /// The commit whose models these are.
+    shown: Option<String>,
     has_reached_cluster: bool,
     /// The faults that last, as they were logged.
     faults: HashMap<Fault, String>,
@@ -106,6 +108,15 @@ impl Board {
         facts.faults.insert(fault, text);
     }
 
+    /// A fault of a pass is the cluster's only if nothing gets through.
+    pub fn note_failure(&self, error: &anyhow::Error) {
+        let is_outage = matches!(
+            error.downcast_ref(),
+            Some(cluster::Error::Unreachable { .. } | cluster::Error::Unauthorized)
+        );
+        self.note(if is_outage { Fault::Cluster } else { Fault::Sync }, error);
+    }
+
     pub fn clear(&self, fault: Fault) {
         let mut facts = self.facts();
         facts.has_reached_cluster |= fault == Fault::Cluster;
@@ -120,7 +131,7 @@ impl Board {
 
     pub fn set_leading(&self, is_leading: bool) {
         let mut facts = self.facts();
-        (facts.is_leading, facts.state) = (is_leading, None);
+        (facts.is_leading, facts.state, facts.shown) = (is_leading, None, None);
         facts.model_states.clear();
     }
 
@@ -140,7 +151,7 @@ impl Board {
         facts.newest = Some((commit.revision.clone(), since.unwrap_or_else(Instant::now)));
     }
 
-    pub fn note_report(&self, report: Report) {
+    pub fn note_report(&self, report: &Report) {
         self.facts().state = Some(report.state);
     }
 
@@ -149,25 +160,20 @@ impl Board {
         let news = syncer.take_news();
         let mut facts = self.facts();
         facts.is_suspended = syncer.store.record.suspended.is_some();
-        if let Some(planned) = syncer
-            .planned()
-            .filter(|it| facts.applied.as_ref() != Some(&it.commit) || facts.model_states.is_empty())
-        {
-            facts.gpus = planned.gpus;
+        if let Some(planned) = syncer.planned().filter(|it| facts.shown.as_ref() != Some(&it.commit)) {
+            (facts.gpus, facts.shown) = (planned.gpus, Some(planned.commit.clone()));
             facts.model_gpus =
                 planned.models.iter().map(|model| (model.id.clone(), model.after.gpus)).collect();
             facts.model_states =
                 syncer.model_states(None).map(|model| (model.id, model.verdict.state)).collect();
         }
-        facts.applied = syncer.enforced().map(str::to_owned);
+        facts.applied.clone_from(&syncer.store.record.applied);
         for entry in &news {
             facts
                 .model_states
                 .extend(syncer.model_states(Some(&entry.id)).map(|model| (model.id, model.verdict.state)));
         }
-        if facts.applied.is_some()
-            && facts.applied.as_ref() == facts.newest.as_ref().map(|(newest, _)| newest)
-        {
+        if facts.newest.as_ref().is_some_and(|(newest, _)| syncer.enforced() == Some(newest)) {
             facts.state = Some(syncer.state());
         }
     }

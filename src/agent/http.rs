@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::routing::{any, get};
 use futures::StreamExt;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -37,7 +37,7 @@ pub async fn serve(listener: TcpListener, board: Board, trigger: Arc<Notify>) {
             }),
         )
         .with_state(board)
-        .route("/webhook", post(webhook))
+        .route("/webhook", any(webhook))
         .with_state(trigger);
     crate::web::serve(listener, routes).await;
 }

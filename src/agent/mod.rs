@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use board::{Board, Fault};
@@ -87,12 +88,15 @@ impl Agent {
                     board.clear(Fault::Cluster);
                     board.set_leading(true);
                     tracing::info!(set = self.set.name, "leading");
-                    // Losing the Lease drops the work wherever it is, so no write outlives it.
+                    // On a task of its own, so that planning a large set does not hold up a renewal.
+                    let (mut renewals, mut held) = (JoinSet::new(), lease.clone());
+                    renewals.spawn(async move { held.hold().await });
                     tokio::select! {
                         biased;
-                        () = lease.hold() => tracing::warn!("lost the Lease; standing by"),
-                        mistake = self.lead(&mut feed, board) => return Err(mistake),
+                        _ = renewals.join_next() => tracing::warn!("lost the Lease; standing by"),
+                        mistake = self.lead(lease.fenced(), &mut feed, board) => return Err(mistake),
                     }
+                    is_announced = true;
                     board.set_leading(false);
                     continue;
                 }

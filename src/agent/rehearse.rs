@@ -19,7 +19,7 @@ impl Agent {
         let mut shown = None;
         loop {
             let Err(error) = self.rehearse_until_fault(&mut feed, board, &mut shown, show).await;
-            board.note(Fault::Cluster, &error);
+            board.note_failure(&error);
             sleep(PAUSE).await;
         }
     }
@@ -50,6 +50,7 @@ impl Agent {
                 }
             }
             board.clear(Fault::Cluster);
+            board.clear(Fault::Sync);
             tokio::select! {
                 () = feed.next() => {}
                 () = async { tokio::join!(syncer.mirror.wait(), sleep(PAUSE)); } => drop(syncer.mirror.take_changed()),

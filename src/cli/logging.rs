@@ -1,5 +1,6 @@
 use std::io::{self, Write};
 
+use serde_json::{Map, Value};
 use tracing_subscriber::EnvFilter;
 
 use crate::manifest::redact;
@@ -17,7 +18,7 @@ pub fn start(format: LogFormat, is_agent: bool) {
     let filter = EnvFilter::builder().parse_lossy(format!("nimsync={level}"));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(|| Scrubbed)
+        .with_writer(move || Scrubbed(format))
         .with_target(false)
         .with_ansi(false);
     match format {
@@ -28,15 +29,42 @@ pub fn start(format: LogFormat, is_agent: bool) {
 }
 
 /// Standard error, to which each event comes in one write, and leaves as one line with no token in it.
-struct Scrubbed;
+struct Scrubbed(LogFormat);
 
 impl Write for Scrubbed {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(format!("{}\n", redact::line(&String::from_utf8_lossy(event))).as_bytes())?;
+        io::stderr().write_all((scrub(self.0, event)? + "\n").as_bytes())?;
         Ok(event.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+fn scrub(format: LogFormat, event: &[u8]) -> io::Result<String> {
+    let LogFormat::Json = format else { return Ok(redact::line(&String::from_utf8_lossy(event))) };
+    // Field by field, since JSON's escapes would hide a token, and a cut across quotes would break the line.
+    let mut fields: Map<String, Value> = serde_json::from_slice(event)?;
+    for field in fields.values_mut() {
+        if let Value::String(text) = field {
+            *text = redact::line(text);
+        }
+    }
+    Ok(Value::Object(fields).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_json_line_stays_json_and_loses_its_tokens() {
+        let message = format!("\u{202e}\nghp_{} -----BEGIN PRIVATE KEY-----abc", "a".repeat(30));
+        let event = json!({"message": message, "state": "failed"}).to_string();
+        let line: Value = scrub(LogFormat::Json, event.as_bytes()).unwrap().parse().unwrap();
+        assert_eq!(line, json!({"message": "\\u{202e} (hidden) (hidden)", "state": "failed"}));
     }
 }

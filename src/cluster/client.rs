@@ -10,6 +10,7 @@ use http::{Method, Request, StatusCode, header};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Discovery, Error};
@@ -27,6 +28,10 @@ const RETRIES_AFTER_FAULT: u32 = 2;
 pub struct Cluster {
     pub(super) client: kube::Client,
     pub(super) discovery: Arc<RwLock<Arc<Discovery>>>,
+    /// With this, no write is sent after that time.
+    pub(super) tenure: Option<watch::Receiver<Instant>>,
+    /// A change tells each watch to start over.
+    pub(super) doubts: watch::Sender<()>,
     /// The server's URL.
     pub server: Arc<str>,
     /// For people: the kubeconfig's context, or else the server.
@@ -85,6 +90,8 @@ impl Cluster {
         Ok(Self {
             client,
             discovery: Arc::default(),
+            tenure: None,
+            doubts: watch::Sender::new(()),
             name: context.map_or(server.clone(), Arc::from),
             server,
         })
@@ -101,6 +108,11 @@ impl Cluster {
         let deadline = Instant::now() + DEADLINE;
         let mut faults = 0;
         loop {
+            if call.method != Method::GET
+                && self.tenure.as_ref().is_some_and(|end| *end.borrow() <= Instant::now())
+            {
+                return Err(self.unreachable("the Lease was not renewed in time"));
+            }
             let answer = timeout_at(deadline, self.exchange(&call)).await;
             let (error, retry_after) = match answer.map_err(|_| self.timed_out())? {
                 Ok((parts, body)) if parts.status.is_success() => return Ok(body),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Cluster, Error, Mode};
@@ -17,10 +18,11 @@ const DURATION: Duration = Duration::from_secs(15);
 /// The leader stops this long after its last renewal, well before a standby may start.
 const TENURE: Duration = Duration::from_secs(10);
 const RENEWAL_PERIOD: Duration = Duration::from_secs(3);
-const RETRY_PERIOD: Duration = Duration::from_secs(1);
+const RETRY_PERIOD: Duration = Duration::from_millis(500);
 /// A hung connection must leave time to try another.
 const ATTEMPT: Duration = Duration::from_secs(3);
 
+#[derive(Clone)]
 pub struct Lease {
     cluster: Cluster,
     id: Id,
@@ -29,11 +31,22 @@ pub struct Lease {
     object: Option<Value>,
     /// When `object` last changed, or for our own write when that began.
     changed_at: Instant,
+    /// Its last known holder is another, who may still be writing even if the Lease has been deleted.
+    is_anothers: bool,
+    /// Until when this replica may write.
+    tenure: watch::Sender<Instant>,
 }
 
 impl Lease {
     pub fn new(cluster: Cluster, id: Id, holder: String) -> Self {
-        Self { cluster, id, holder, object: None, changed_at: Instant::now() }
+        let now = Instant::now();
+        let tenure = watch::Sender::new(now);
+        Self { cluster, id, holder, object: None, changed_at: now, is_anothers: false, tenure }
+    }
+
+    /// The cluster, refusing to send a write unless the Lease is held at that moment.
+    pub fn fenced(&self) -> Cluster {
+        Cluster { tenure: Some(self.tenure.subscribe()), ..self.cluster.clone() }
     }
 
     /// Who holds the Lease now, going by its timestamps. Good enough to warn a person, not to elect.
@@ -47,19 +60,8 @@ impl Lease {
     /// One try. It is false while another replica holds the Lease.
     pub async fn try_acquire(&mut self) -> Result<bool, Error> {
         let attempt = async {
-            let found = self.cluster.find(&self.id).await?;
-            if found != self.object {
-                self.changed_at = Instant::now();
-                // Its holder may be alive, and takes a renewal to notice the deletion.
-                let was_deleted = found.is_none();
-                self.object = found;
-                if was_deleted {
-                    sleep(RENEWAL_PERIOD).await;
-                }
-            }
-            let is_free =
-                self.object.as_ref().map(holder_of).is_none_or(|it| it.is_empty() || it == self.holder);
-            if !is_free && self.changed_at.elapsed() < DURATION {
+            self.read().await?;
+            if self.is_anothers && self.changed_at.elapsed() < DURATION {
                 return Ok(false);
             }
             match self.write(self.holder.clone()).await {
@@ -67,23 +69,33 @@ impl Lease {
                 written => written.map(|()| true),
             }
         };
-        timeout(ATTEMPT + RENEWAL_PERIOD, attempt).await.unwrap_or_else(|_| Err(self.cluster.timed_out()))
+        timeout(2 * ATTEMPT, attempt)
+            .await
+            .unwrap_or_else(|_| Err(self.cluster.unreachable("it does not answer")))
     }
 
-    /// Renews the Lease, and returns when it is lost. All writing must stop then.
+    /// Renews the Lease, and returns when it is lost.
     pub async fn hold(&mut self) {
-        let mut pause = RENEWAL_PERIOD;
+        let (mut pause, mut has_hung) = (RENEWAL_PERIOD, false);
         loop {
-            let end = self.changed_at + TENURE;
+            let end = *self.tenure.borrow();
             let renewal = async {
                 sleep(pause).await;
-                timeout(ATTEMPT, self.write(self.holder.clone())).await
+                timeout(ATTEMPT, self.renew()).await
             };
             pause = match timeout_at(end, renewal).await {
-                Ok(Ok(Ok(()))) => RENEWAL_PERIOD,
-                Ok(Ok(Err(error))) if error.is_conflict() || error.is_not_found() => return,
-                Ok(_) if Instant::now() < end => RETRY_PERIOD,
-                _ => return,
+                Ok(Ok(Ok(true))) => {
+                    // Renewals are all that an idle agent sends, so only they can tell that connections died in silence.
+                    if std::mem::take(&mut has_hung) {
+                        self.cluster.doubt_watches();
+                    }
+                    RENEWAL_PERIOD
+                }
+                Ok(answer @ (Ok(Err(_)) | Err(_))) => {
+                    has_hung |= answer.is_err();
+                    RETRY_PERIOD
+                }
+                Ok(Ok(Ok(false))) | Err(_) => return self.tenure.send_modify(|end| *end = Instant::now()),
             };
         }
     }
@@ -91,16 +103,52 @@ impl Lease {
     /// Lets a standby take over at once.
     pub async fn release(&mut self) {
         let release = async {
-            // A renewal that was cut short may still have been written.
-            self.object = self.cluster.find(&self.id).await?;
-            match &self.object {
-                Some(lease) if holder_of(lease) == self.holder => self.write(String::new()).await,
-                _ => Ok(()),
+            loop {
+                self.read().await?;
+                if !self.is_ours() {
+                    return Ok(());
+                }
+                match self.write(String::new()).await {
+                    // A renewal that was cut short may still be written.
+                    Err(error) if error.is_conflict() => {}
+                    written => return written,
+                }
             }
         };
         if !matches!(timeout(ATTEMPT, release).await, Ok(Ok(()))) {
             tracing::warn!("could not release the Lease; a standby takes over when it expires");
         }
+    }
+
+    /// False if another has taken it.
+    async fn renew(&mut self) -> Result<bool, Error> {
+        match self.write(self.holder.clone()).await {
+            // An earlier try may have been written after all, or someone labelled or deleted the Lease.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                self.read().await?;
+                if self.is_anothers {
+                    Ok(false)
+                } else {
+                    self.write(self.holder.clone()).await.map(|()| true)
+                }
+            }
+            written => written.map(|()| true),
+        }
+    }
+
+    fn is_ours(&self) -> bool {
+        self.object.as_ref().is_some_and(|lease| holder_of(lease) == self.holder)
+    }
+
+    async fn read(&mut self) -> Result<(), Error> {
+        let found = self.cluster.find(&self.id).await?;
+        if let Some(lease) = &found {
+            self.is_anothers = !["", &self.holder].contains(&holder_of(lease));
+        }
+        if found != self.object {
+            (self.object, self.changed_at) = (found, Instant::now());
+        }
+        Ok(())
     }
 
     async fn write(&mut self, holder: String) -> Result<(), Error> {
@@ -122,7 +170,8 @@ impl Lease {
             Some(_) => self.cluster.replace(&lease, Mode::Write).await?,
             None => self.cluster.create(&lease, Mode::Write).await?,
         });
-        self.changed_at = began;
+        (self.changed_at, self.is_anothers) = (began, false);
+        self.tenure.send_replace(if self.is_ours() { began + TENURE } else { began });
         Ok(())
     }
 }

@@ -91,6 +91,8 @@ impl Store {
             Update::Changed(config_map) => config_map,
             Update::Listed(mut all) if !all.is_empty() => all.remove(0),
             Update::Deleted(config_map) if config_map.uid() == self.uid() => Value::Null,
+            // A list can be older than our own first write, and then the next write finds the record again.
+            Update::Listed(_) => Value::Null,
             _ => return Ok(false),
         };
         let is_ours = config_map.is_older_than(&self.config_map)

@@ -11,11 +11,16 @@ use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event, watcher};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::client::DEADLINE;
 use super::{Cluster, Error, Resource};
 use crate::manifest::Json;
+
+const LIST_ATTEMPTS: u32 = 3;
+/// A watch that breaks after this long is no sign of a lasting fault.
+const STEADY: Duration = Duration::from_secs(10);
 
 /// Trims an object as it arrives, or drops it, so that memory follows the set and not the cluster.
 pub type Keep = Arc<dyn Fn(Value) -> Option<Value> + Send + Sync>;
@@ -64,9 +69,21 @@ impl Cluster {
 
     /// Lists, then follows for as long as the stream is polled. It never ends.
     pub fn watch(&self, query: Query, keep: Keep) -> impl Stream<Item = Update> + Send + use<> {
-        let watch =
-            Watch { events: self.events(&query), cluster: self.clone(), query, keep, pause: Duration::ZERO };
+        let watch = Watch {
+            events: self.events(&query),
+            cluster: self.clone(),
+            doubts: self.doubts.subscribe(),
+            query,
+            keep,
+            pause: Duration::ZERO,
+            listed_at: None,
+        };
         stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) })
+    }
+
+    /// Makes each watch list again, on a new connection.
+    pub(super) fn doubt_watches(&self) {
+        self.doubts.send_replace(());
     }
 
     fn events(&self, query: &Query) -> Events {
@@ -98,29 +115,53 @@ struct Watch {
     query: Query,
     keep: Keep,
     events: Events,
+    doubts: watch::Receiver<()>,
     /// Before the next list. It grows with each break in a row.
     pause: Duration,
+    /// None until the first list, and after each break.
+    listed_at: Option<Instant>,
 }
 
 impl Watch {
     async fn next(&mut self) -> Update {
-        if !self.pause.is_zero() {
-            sleep(self.pause).await;
-        }
-        let error = match self.read().await {
-            Ok(update) => {
-                self.pause = Duration::ZERO;
-                return update;
+        let mut attempts = 0;
+        loop {
+            if self.listed_at.is_none() && !self.pause.is_zero() {
+                sleep(self.pause).await;
             }
-            Err(error) => error,
-        };
-        // One who may list but not watch gets a list every few seconds instead.
-        let shortest = Duration::from_millis(if error.is_denied() { 2000 } else { 200 });
-        let longest = Duration::from_secs(if error.is_denied() { 30 } else { 2 });
-        self.pause = (2 * self.pause).clamp(shortest, longest);
-        // kube would resume in silence, and nobody could tell when the objects are current again.
-        self.events = self.cluster.events(&self.query);
-        Update::Broken(error)
+            let error = match self.read().await {
+                Ok(update) => {
+                    self.listed_at.get_or_insert_with(Instant::now);
+                    return update;
+                }
+                Err(error) => error,
+            };
+            attempts += 1;
+            let listed_at = self.listed_at.take();
+            if listed_at.is_some_and(|time| time.elapsed() > STEADY) {
+                self.pause = Duration::ZERO;
+            }
+            // One who may list but not watch gets a list every few seconds instead.
+            let shortest = Duration::from_millis(if error.is_denied() { 2000 } else { 100 });
+            let longest = Duration::from_secs(if error.is_denied() { 10 } else { 2 });
+            self.pause = (2 * self.pause).clamp(shortest, longest);
+            // kube would resume in silence, and nobody could tell when the objects are current again.
+            self.events = self.cluster.events(&self.query);
+
+            let is_busy = matches!(error.code(), Some(429 | 500..));
+            let is_expired = error.code() == Some(410);
+            if attempts >= LIST_ATTEMPTS || !(is_expired || is_busy && listed_at.is_none()) {
+                // Another kind's own API server or webhook may be down for long, and all else must go on.
+                let kind = &self.query.resource.kind;
+                let is_served_here = !kind.is_custom() || kind.group == crate::nim::GROUP;
+                let is_outage = is_expired || is_busy && is_served_here;
+                return Update::Broken(if is_outage {
+                    self.cluster.unreachable(&error.to_string())
+                } else {
+                    error
+                });
+            }
+        }
     }
 
     async fn read(&mut self) -> Result<Update, Error> {
@@ -130,10 +171,16 @@ impl Watch {
                 Some(_) => {
                     timeout(DEADLINE, self.events.next()).await.map_err(|_| self.cluster.timed_out())?
                 }
-                None => self.events.next().await,
+                None => tokio::select! {
+                    event = self.events.next() => event,
+                    _ = self.doubts.changed() => return Err(Error::from_status(410, "the connection may be dead")),
+                },
             };
             match event.expect("kube's watcher never ends").map_err(|error| self.failure(error))? {
-                Event::Init => listing = Some(Vec::new()),
+                Event::Init => {
+                    self.doubts.mark_unchanged();
+                    listing = Some(Vec::new());
+                }
                 Event::InitApply(raw) => listing.get_or_insert_default().extend(self.kept(raw)),
                 Event::InitDone => return Ok(Update::Listed(listing.unwrap_or_default())),
                 Event::Delete(raw) => return Ok(Update::Deleted(raw.json)),

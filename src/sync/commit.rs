@@ -62,6 +62,9 @@ impl Loader {
         let (cluster, runtime) = (cluster.clone(), tokio::runtime::Handle::current());
         self.options.decrypt = decrypt;
         self.options.capabilities = Some(Arc::new(move || {
+            if cluster.discovery().is_empty() {
+                runtime.block_on(cluster.discover()).map_err(|error| error.to_string())?;
+            }
             let kube_version = runtime.block_on(cluster.version()).map_err(|error| error.to_string())?;
             Ok(Capabilities { kube_version, api_versions: cluster.discovery().api_versions() })
         }));

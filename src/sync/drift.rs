@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::preview::Way;
+use super::preview::{Step, Way};
 use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
@@ -46,7 +46,8 @@ impl Syncer {
             } else {
                 let is_fight = self.fights.note_write(id);
                 drifts.extend(drift.map(|drift| Drift { is_fight, ..drift }));
-                undone.push(step);
+                // The drift's own line tells of this write.
+                undone.push(Step { change: None, ..step });
             }
         }
         self.apply(desired, undone, Vec::new()).await?;

@@ -89,13 +89,19 @@ impl Syncer {
 
     pub(super) fn begin_report(&self, commit: &Commit, plan: &Plan, started: Timestamp) -> Report {
         Report {
-            subject: commit.subject.clone(),
-            author: commit.author.clone(),
-            cluster: self.cluster_name(),
             gpus: plan.ledger.gpus,
             models: plan.ledger.models.clone(),
             findings: plan.desired.findings.clone(),
             changes: plan.changes().cloned().collect(),
+            ..self.blank_report(commit, started)
+        }
+    }
+
+    fn blank_report(&self, commit: &Commit, started: Timestamp) -> Report {
+        Report {
+            subject: commit.subject.clone(),
+            author: commit.author.clone(),
+            cluster: self.cluster_name(),
             ..Report::new(&self.store.set.name, &commit.revision, started)
         }
     }
@@ -130,8 +136,15 @@ impl Syncer {
             Ok(())
         };
         let is_new = !self.store.record.reports.contains(revision);
+        if self.store.uid().is_empty() {
+            // The reports of a deleted record went with it.
+            self.journal.stored.clear();
+        }
         self.store.update(start).await?;
+        self.tracks.is_unfinished = true;
         if !is_resumed {
+            // Writes that commits asked for are no fight.
+            self.fights = Default::default();
             self.journal
                 .overtaken
                 .extend(earlier.into_iter().chain(newest).filter(|other| other != revision));
@@ -163,9 +176,47 @@ impl Syncer {
         };
         self.store.update(add).await?;
         report.cluster = self.cluster_name();
+        if self.store.record.applied.as_ref() != Some(&commit.revision) {
+            // A branch can return to a commit that was ready once, and of which nothing is in force now.
+            self.journal.stored.retain(|old| old.commit != commit.revision || old.state != State::Ready);
+        }
         self.close_overtaken().await?;
         self.save(report.clone()).await?;
         Ok(report)
+    }
+
+    /// Reports a commit as failed for a cause that ended its pass before the first write.
+    pub async fn refuse(&mut self, commit: &Commit, cause: Finding) -> Result<Report> {
+        let mut report = self.blank_report(commit, Timestamp::now());
+        report.reject(State::Failed, cause.brief());
+        report.findings.push(cause);
+        self.record_rejection(commit, report).await
+    }
+
+    /// Finds the commits that a process which was killed left without a verdict.
+    pub async fn recall_unfinished(&mut self) -> Result<()> {
+        let revisions = &self.store.record.reports;
+        if revisions.len() > 1 {
+            let stored = self.store.reports().await?;
+            let is_closed =
+                |revision: &String| stored.iter().any(|it| it.commit == *revision && !is_open(it));
+            self.journal.overtaken.extend(revisions.iter().filter(|it| !is_closed(it)).cloned());
+        }
+        Ok(())
+    }
+
+    /// After a force-push, the newest commit may be one that has had its turn before.
+    pub async fn return_to(&mut self, revision: &String) -> Result<()> {
+        let reports = &self.store.record.reports;
+        let Some(last) = reports.last().filter(|last| *last != revision && reports.contains(revision)) else {
+            return Ok(());
+        };
+        self.journal.overtaken.insert(last.clone());
+        let move_to_end = |record: &mut Record| {
+            record.reports.sort_by_key(|other| other == revision);
+            Ok(())
+        };
+        self.store.update(move_to_end).await
     }
 
     pub(super) fn has_unsaved_news(&self) -> bool {
@@ -182,6 +233,7 @@ impl Syncer {
         if self.has_unsaved_news() && (is_urgent || is_time) {
             self.flush_report().await?;
         }
+        self.close_overtaken().await?;
         self.save_drifts().await
     }
 
@@ -205,13 +257,16 @@ impl Syncer {
 
     async fn close_overtaken(&mut self) -> Result<()> {
         while let Some(revision) = self.journal.overtaken.first().cloned() {
-            let open = self
-                .recall(&revision)
-                .await?
-                .filter(|it| [State::Progressing, State::Held].contains(&it.state));
-            if let Some(mut report) = open.cloned() {
-                report.supersede(self.store.record.reports.last().map_or("", |newer| short(newer)));
-                self.save(report).await?;
+            let Record { applied, reports, .. } = &self.store.record;
+            let newest = reports.last().cloned().unwrap_or_default();
+            if reports.contains(&revision) && revision != newest && Some(&revision) != applied.as_ref() {
+                let blank = Report::new(&self.store.set.name, &revision, Timestamp::now());
+                let blank = Report { cluster: self.cluster_name(), ..blank };
+                let mut report = self.recall(&revision).await?.cloned().unwrap_or(blank);
+                if is_open(&report) {
+                    report.supersede(short(&newest));
+                    self.save(report).await?;
+                }
             }
             self.journal.overtaken.remove(&revision);
         }
@@ -245,11 +300,11 @@ impl Syncer {
             }
         }
         let record = &self.store.record;
-        let is_open =
+        let is_current =
             |commit: &String| [record.applied.as_ref(), record.reports.last()].contains(&Some(commit));
         self.journal.stored.retain(|old| {
             old.commit != report.commit
-                && (is_open(&old.commit) || self.journal.overtaken.contains(&old.commit))
+                && (is_current(&old.commit) || self.journal.overtaken.contains(&old.commit))
         });
         self.journal.stored.push(report);
         Ok(())
@@ -274,4 +329,9 @@ impl Syncer {
         }
         Ok(())
     }
+}
+
+/// Whether a newer commit would supersede it.
+fn is_open(report: &Report) -> bool {
+    [State::Progressing, State::Held].contains(&report.state)
 }

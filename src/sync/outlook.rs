@@ -47,6 +47,13 @@ impl Syncer {
         self.tracks.has_refusals()
     }
 
+    /// Whether the server refused a write or a list, which only another pass tries again.
+    pub fn needs_retry(&self) -> bool {
+        self.tracks.has_refusals()
+            || self.tracks.open().any(|(_, track)| track.repair_fault.is_some())
+            || self.mirror.gaps().any(|(_, error)| !error.is_denied())
+    }
+
     /// The objects whose verdicts have changed since the last call.
     pub fn take_news(&mut self) -> Vec<Entry> {
         self.tracks.take_news()

@@ -40,7 +40,7 @@ impl Platform {
                 tokio::join!(cluster.list(operator_query(cluster)?), cluster.version());
             let deployments =
                 deployments.or_else(|error| if error.is_denied() { Ok(Vec::new()) } else { Err(error) });
-            Ok(Some((deployments?, version.ok())))
+            Ok(Some((deployments?, unless_forbidden(version)?)))
         };
         let (crds, operators) = tokio::try_join!(crds, operators)?;
         for (kind, crd) in missing.into_iter().zip(crds) {
@@ -88,8 +88,10 @@ impl Platform {
             // Only a change of the spec moves the generation.
             let keep = |object: Value| Some(json!([object.uid(), object["metadata"]["generation"]]));
             let mut updates = cluster.watch(query, Arc::new(keep)).boxed();
-            let Some(Update::Listed(mut known)) = updates.next().await else {
-                return stream::pending().boxed();
+            let mut known = match updates.next().await {
+                Some(Update::Listed(all)) => all,
+                Some(Update::Broken(error)) if !error.is_denied() => Vec::new(),
+                _ => return stream::pending().boxed(),
             };
             let is_news = move |update| match update {
                 Update::Listed(all) => std::mem::replace(&mut known, all.clone()) != all,
@@ -98,7 +100,11 @@ impl Platform {
                     known.push(one);
                     true
                 }
-                update => matches!(update, Update::Deleted(_)),
+                Update::Deleted(one) => {
+                    known.retain(|other| other[0] != one.uid());
+                    true
+                }
+                _ => false,
             };
             updates.map(is_news).filter_map(async |is_news| is_news.then_some(())).boxed()
         });
@@ -113,8 +119,7 @@ fn operator_query(cluster: &Cluster) -> Result<Query, Error> {
 async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Value>, Error> {
     let Ok(resource) = cluster.resource(kind) else { return Ok(None) };
     let crd = match cluster.find(&Kind::CRD.id("", &resource.qualified())).await {
-        Err(error) if error.is_denied() => cluster.published_definition(&resource).await.ok(),
-        Err(error) if error.is_refusal() => None,
+        Err(error) if error.is_denied() => unless_forbidden(cluster.published_definition(&resource).await)?,
         found => found?,
     };
     Ok(crd.map(|mut crd| {
@@ -122,6 +127,14 @@ async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Value>, Error
         drop_descriptions(&mut crd["spec"]);
         crd
     }))
+}
+
+/// A fault that may pass must not be remembered as the absence of something.
+fn unless_forbidden<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
+    match answer {
+        Err(error) if error.is_denied() || error.is_not_found() => Ok(None),
+        answer => answer.map(Some),
+    }
 }
 
 /// Prose is most of a CRD's weight. A field that is named `description` is a map, and stays.

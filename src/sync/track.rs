@@ -46,6 +46,8 @@ pub struct Tracks {
     failed: BTreeSet<Id>,
     /// Their verdicts have changed, and nobody has been told.
     news: BTreeSet<Id>,
+    /// The pass has not come to its deletions, or broke off before their end.
+    pub is_unfinished: bool,
     /// Grows with each change of a verdict.
     pub version: u64,
 }
@@ -87,7 +89,8 @@ impl Tracks {
                 Some(track) => {
                     track.was_failing =
                         track.verdict.state == State::Failed && track.standing == Standing::Applied;
-                    if std::mem::replace(&mut track.standing, Standing::Applied) != Standing::Applied {
+                    let standing = std::mem::replace(&mut track.standing, Standing::Applied);
+                    if standing != Standing::Applied || track.repair_fault.is_some() {
                         self.dirty.insert(id.clone());
                     }
                 }
@@ -186,7 +189,7 @@ impl Tracks {
     }
 
     pub fn state(&self) -> report::State {
-        match (self.failed.is_empty(), self.is_settled()) {
+        match (self.failed.is_empty(), self.is_settled() && !self.is_unfinished) {
             (false, _) => report::State::Failed,
             (true, false) => report::State::Progressing,
             (true, true) => report::State::Ready,
