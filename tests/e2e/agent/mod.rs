@@ -1,21 +1,80 @@
-//! The agent keeps a cluster in sync.
+//! The agent keeps a cluster in sync. Each test installs the chart, and runs the agent as its pod would.
 
-use serde_json::json;
+mod controls;
+mod deploy;
+mod drift;
+mod install;
+mod operations;
+mod outages;
+mod replicas;
+mod triggers;
 
-use crate::support::manifests::service;
-use crate::support::{Agent, NEW, Project};
+use sandbox::{Cluster, wait_until};
+use serde_json::{Value, json};
+
+use crate::support::manifests::{config_map, service};
+use crate::support::{NEW, OLD, Project};
+use install::Install;
+
+fn settings(value: &str) -> String {
+    config_map("settings", json!({"a": value}))
+}
+
+fn llama(replicas: u32) -> String {
+    service("llama", json!({"replicas": replicas}))
+}
+
+#[track_caller]
+fn wait_for(project: &Project, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    project.cluster.wait_for(kind, &project.namespace, name, holds)
+}
+
+fn edit(project: &Project, kind: &str, name: &str, patch: Value) {
+    project.cluster.patch(kind, &project.namespace, name, patch);
+}
+
+/// Edits the ConfigMap `settings` by hand, and waits until it has this value again.
+#[track_caller]
+fn assert_enforces(project: &Project, value: &str) {
+    edit(project, "ConfigMap", "settings", json!({"data": {"a": "by hand"}}));
+    wait_for(project, "ConfigMap", "settings", |it| it["data"]["a"] == value);
+}
+
+fn stop_and_start(cluster: &Cluster, values: fn(&Project) -> Value) {
+    let project = Project::new(cluster);
+    let pods = || cluster.list("Pod", &project.namespace);
+    let running = project.publish(&[&llama(1)]);
+    let agent = Install::new(&project, values(&project)).start();
+    project.wait_for_state(&running, "ready");
+
+    let report = project.wait_for_state(&project.publish(&[&llama(0)]), "ready");
+    assert_eq!((&report["objects"][0]["state"], pods().len()), (&json!("stopped"), 0));
+
+    edit(&project, "NIMService", "llama", json!({"spec": {"replicas": 3}}));
+    wait_for(&project, "NIMService", "llama", |it| it["spec"]["replicas"] != 3);
+    edit(&project, "Deployment", "llama", json!({"spec": {"replicas": 2}}));
+    wait_for(&project, "Deployment", "llama", |it| it["spec"]["replicas"] == 0);
+    wait_until("the pods to go", || pods().is_empty());
+    agent.wait_for_metric("nimsync_model_state", &["stopped"], 1);
+
+    project.repo.git(&["revert", "--no-commit", "HEAD"]);
+    let report = project.wait_for_state(&project.repo.publish("Start llama again"), "ready");
+    assert_eq!(report["objects"][0]["state"], "ready");
+    assert!(pods().iter().any(|pod| pod["status"]["containerStatuses"][0]["ready"] == true));
+    project.run(&["diff"]).exits(0);
+}
 
 #[test]
-fn a_pushed_commit_is_applied_and_sigterm_ends_the_agent() {
-    let project = Project::new(&NEW);
-    let first = project.publish(&[&service("llama", json!({}))]);
-    let mut agent: Agent = project.agent(&[]);
-    project.wait_for_state(&first, "ready");
-    let second = project.publish(&[&service("llama", json!({"replicas": 0}))]);
-    project.wait_for_state(&second, "ready");
-    agent.wait_for_metric("nimsync_model_state", &["stopped"], 1);
-    agent.wait_for_log("1 stopped");
-    assert_eq!(agent.get("/readyz").0, 200);
-    agent.process.signal("TERM");
-    assert_eq!(agent.process.exit_code(), Some(0));
+fn a_model_stops_stays_stopped_and_serves_again_on_3_1_2() {
+    stop_and_start(&NEW, |_| json!({}));
+}
+
+#[test]
+fn a_model_stops_stays_stopped_and_serves_again_on_3_0_1() {
+    stop_and_start(&OLD, |_| json!({}));
+}
+
+#[test]
+fn a_model_stops_stays_stopped_and_serves_again_on_3_0_1_without_cluster_wide_rights() {
+    stop_and_start(&OLD, |project| json!({"namespaces": [project.namespace]}));
 }

@@ -20,6 +20,9 @@ pub use run::{Run, nimsync};
 /// With the newest operator. Tests keep apart by namespace, and each finds GPUs enough.
 pub static NEW: LazyLock<Cluster> = LazyLock::new(|| roomy("3.1.2"));
 
+/// With the last operator that cannot scale to zero.
+pub static OLD: LazyLock<Cluster> = LazyLock::new(|| roomy("3.0.1"));
+
 fn roomy(operator: &str) -> Cluster {
     Cluster::start(Options::operator(operator).nodes(4, 64))
 }

@@ -1,0 +1,104 @@
+//! The chart and the kustomize base.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::install::{DEPLOY, Install, items, template};
+use super::{llama, settings};
+use crate::support::manifests::object;
+use crate::support::{NEW, Project};
+
+#[test]
+fn the_base_is_what_the_chart_renders() {
+    let values = json!({"image": "nimsync", "source": "https://git.example.com/ml/models.git"});
+    let header =
+        "# Generated from deploy/chart. To renew it: INSTA_UPDATE=always cargo test --test e2e deploy";
+    let rendered = format!("{header}\n{}\n", template("nimsync", "nimsync", &values));
+    let file = format!("{DEPLOY}/base/agent.yaml");
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        fs::write(&file, &rendered).unwrap();
+    }
+    assert!(
+        fs::read_to_string(&file).unwrap() == rendered,
+        "{file} is out of date; its first line says what to do"
+    );
+}
+
+#[test]
+fn the_base_starts_a_pod_under_the_restricted_level() {
+    NEW.kubectl(&["apply", "--warnings-as-errors", "--kustomize", &format!("{DEPLOY}/base")]);
+    let labels = &NEW.get("Namespace", "", "nimsync").unwrap()["metadata"]["labels"];
+    assert_eq!(labels["pod-security.kubernetes.io/enforce"], "restricted");
+    NEW.wait_for("Deployment", "nimsync", "nimsync", |it| it["status"]["readyReplicas"] == 1);
+}
+
+#[test]
+fn the_example_repository_needs_no_right_that_the_chart_lacks() {
+    let project = Project::new(&NEW);
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/example-repo/clusters/staging");
+    let rendered = project.run(&["render", example, "-o", "json"]).exits(0).json();
+    let objects = items(&rendered).cloned().map(|mut object| {
+        let is_namespace = object["kind"] == "Namespace";
+        object["metadata"][if is_namespace { "name" } else { "namespace" }] =
+            project.namespace.as_str().into();
+        object.to_string()
+    });
+    let objects: Vec<_> = objects.collect();
+    let commit = project.publish(&Vec::from_iter(objects.iter().map(String::as_str)));
+    let install = Install::new(&project, json!({}));
+    let _agent = install.start();
+    project.wait_for_state(&commit, "ready");
+    let denied: Vec<_> = install.requests().into_iter().filter(|it| it.code == Some(403)).collect();
+    assert_eq!(denied, []);
+}
+
+#[test]
+fn a_kind_that_is_not_granted_fails_its_commit_until_it_is() {
+    let project = Project::new(&NEW);
+    let first = project.publish(&[&settings("1")]);
+    let _agent = Install::new(&project, json!({})).start();
+    project.wait_for_state(&first, "ready");
+
+    let commit = project.publish(&[&settings("2"), &object("v1", "ServiceAccount", "robot", json!({}))]);
+    let report = project.wait_for_state(&commit, "failed");
+    assert!(report["summary"].as_str().unwrap().contains("serviceaccounts"), "{report}");
+    super::assert_enforces(&project, "1");
+
+    Install::new(
+        &project,
+        json!({"rbac": {"moreKinds": [{"apiGroups": [""], "resources": ["serviceaccounts"]}]}}),
+    );
+    project.wait_for_state(&commit, "ready");
+}
+
+#[test]
+fn a_confined_agent_says_what_it_cannot_see_and_stays_inside() {
+    let project = Project::new(&NEW);
+    let first = project.publish(&[&llama(1)]);
+    let _agent = Install::new(&project, json!({"namespaces": [project.namespace]})).start();
+    let says = |report: &Value, rule: &str, words: &str| {
+        let found = items(&report["findings"]).find(|it| it["rule"] == rule);
+        assert!(found.is_some_and(|it| it["message"].as_str().unwrap().contains(words)), "{report}");
+    };
+    says(&project.wait_for_state(&first, "ready"), "not-visible", "Node");
+
+    let outside = object("v1", "ConfigMap", "outside", json!({"metadata": {"namespace": "default"}}));
+    let report = project.wait_for_state(&project.publish(&[&llama(1), &outside]), "failed");
+    says(&report, "namespace-not-allowed", "default/outside");
+}
+
+#[test]
+fn the_alerts_use_metrics_that_the_agent_has() {
+    let project = Project::new(&NEW);
+    project.publish(&[&llama(0)]);
+    let agent = Install::new(&project, json!({})).start();
+    agent.wait_for_metric("nimsync_model_state", &["stopped"], 1);
+    let values = json!({"image": "a", "source": "b", "monitoring": {"alerts": true, "serviceMonitor": true}});
+    let rendered = template("nimsync", "nimsync", &values);
+    let names = regex::Regex::new("nimsync_[a-z_]+").unwrap();
+    assert_eq!(names.find_iter(&rendered).count(), rendered.matches("- alert:").count());
+    for name in names.find_iter(&rendered) {
+        assert!(agent.metric(name.as_str(), &[]).is_some(), "{name:?}");
+    }
+}

@@ -1,0 +1,85 @@
+//! Bad commits, and the loss of what the agent depends on.
+
+use sandbox::{Cluster, Options, wait_until};
+use serde_json::json;
+
+use super::{Install, assert_enforces, llama, settings, wait_for};
+use crate::support::manifests::object;
+use crate::support::{NEW, Project};
+
+#[test]
+fn the_last_good_commit_stays_enforced_through_a_bad_one_a_kill_and_an_outage_of_git() {
+    let project = Project::new(&NEW);
+    let good = project.publish(&[&settings("1")]);
+    let (url, server) = project.repo.serve();
+    let install = Install::new(&project, json!({"source": url}));
+    let leader = install.start();
+    project.wait_for_state(&good, "ready");
+    let bad = project.publish(&[&settings("2"), "kind: [broken"]);
+    project.wait_for_state(&bad, "failed");
+    assert_enforces(&project, "1");
+
+    let mut standby = install.start();
+    standby.wait_for_log("standing by");
+    drop(leader);
+    assert_enforces(&project, "1");
+    standby.wait_for_metric("nimsync_commit_state", &["failed"], 1);
+
+    drop(server);
+    wait_until("failed fetches", || standby.metric("nimsync_errors_total", &["source"]) > Some(3));
+    assert_enforces(&project, "1");
+    assert!(standby.log().matches("trying again").count() < 3, "a lasting fault is logged once");
+    standby.process.signal("TERM");
+    standby.process.exit_code();
+    let restarted = install.start();
+    assert_enforces(&project, "1");
+    assert_eq!(restarted.get("/healthz").0, 200);
+    assert_eq!(project.stored_report(&good)["state"], "ready");
+}
+
+#[test]
+fn a_refused_object_is_tried_again_and_its_commit_turns_ready() {
+    let project = Project::new(&NEW);
+    let quota = object("v1", "ResourceQuota", "none", json!({"spec": {"hard": {"configmaps": "0"}}}));
+    NEW.apply(&project.namespace, &quota);
+    let commit = project.publish(&[&settings("1")]);
+    let agent = Install::new(&project, json!({})).start();
+    project.wait_for_state(&commit, "failed");
+    assert_eq!(agent.get("/readyz").0, 200);
+    NEW.delete("ResourceQuota", &project.namespace, "none");
+    project.wait_for_state(&commit, "ready");
+}
+
+#[test]
+fn an_agent_stops_rather_than_move_a_set_to_another_source() {
+    let project = Project::new(&NEW);
+    project.sync(&[&settings("1")]);
+    project.repo.write("other/objects.yaml", llama(1)).publish("Add a folder");
+    let mut command = Install::new(&project, json!({"path": "other"})).command();
+    crate::support::Run::of(command.env_remove("NIMSYNC_LISTEN")).exits(2).says("--change-source");
+    assert!(project.get("ConfigMap", "settings").is_some());
+}
+
+#[test]
+fn the_agent_outlasts_the_api_server_and_notices_an_operator_upgrade() {
+    let cluster = Cluster::start(Options::operator("3.0.1"));
+    let project = Project::new(&cluster);
+    let first = project.publish(&[&settings("1"), &llama(0)]);
+    let install = Install::new(&project, json!({}));
+    let agent = install.start();
+    project.wait_for_state(&first, "ready");
+    assert_ne!(project.get("NIMService", "llama").unwrap()["spec"]["replicas"], 0);
+
+    cluster.upgrade_operator("3.1.2");
+    wait_for(&project, "NIMService", "llama", |it| it["spec"]["replicas"] == 0);
+
+    cluster.stop_api_server();
+    let second = project.publish(&[&settings("2"), &llama(0)]);
+    agent.wait_for_log("lost the Lease");
+    assert_eq!([agent.get("/healthz").0, agent.get("/readyz").0], [200, 503]);
+    cluster.start_api_server();
+    project.wait_for_state(&second, "ready");
+    assert_enforces(&project, "2");
+    assert_eq!(agent.get("/readyz").0, 200);
+    println!("{}", agent.log());
+}
