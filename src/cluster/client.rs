@@ -1,7 +1,7 @@
 //! One connection to a cluster, and requests with a deadline.
 
 use std::path::Path;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -11,7 +11,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Discovery, Error};
 use crate::secret;
@@ -22,6 +22,8 @@ const CONCURRENCY: usize = 16;
 /// For a request and its retries. Admission webhooks alone may take 30 seconds.
 pub(super) const DEADLINE: Duration = Duration::from_secs(45);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// How long after a failed connection the server may still be starting.
+const STARTUP: Duration = Duration::from_secs(60);
 const RETRIES_AFTER_FAULT: u32 = 2;
 
 #[derive(Clone)]
@@ -32,6 +34,8 @@ pub struct Cluster {
     pub(super) tenure: Option<watch::Receiver<Instant>>,
     /// A change tells each watch to start over.
     pub(super) doubts: watch::Sender<()>,
+    /// When a connection last failed, unless the server has been found ready since.
+    pub(super) lost_at: Arc<Mutex<Option<Instant>>>,
     /// The server's URL.
     pub server: Arc<str>,
     /// For people: the kubeconfig's context, or else the server.
@@ -91,6 +95,7 @@ impl Cluster {
             client,
             discovery: Arc::default(),
             tenure: None,
+            lost_at: Arc::default(),
             doubts: watch::Sender::new(()),
             name: context.map_or(server.clone(), Arc::from),
             server,
@@ -124,6 +129,7 @@ impl Cluster {
                 }
                 Err(error) => (self.failure(error), None),
             };
+            let error = self.unless_starting(error).await;
             let may_pass =
                 matches!(error, Error::Unreachable { .. } | Error::Refused { code: 502..=504, .. });
             let pause = match retry_after {
@@ -158,8 +164,25 @@ impl Cluster {
     pub(super) fn failure(&self, error: kube::Error) -> Error {
         match error {
             kube::Error::Api(status) => Error::from_status(status.code, &status.message),
-            error => self.unreachable(&anyhow::Error::new(error).root_cause().to_string()),
+            error => {
+                *self.lost_at.lock().expect("no panic holds this lock") = Some(Instant::now());
+                self.unreachable(&anyhow::Error::new(error).root_cause().to_string())
+            }
         }
+    }
+
+    /// Until it has read its roles and CRDs, a restarted server denies all and knows no custom kind.
+    pub(super) async fn unless_starting(&self, error: Error) -> Error {
+        let lost_at = || self.lost_at.lock().expect("no panic holds this lock");
+        let may_be_starting = lost_at().is_some_and(|time| time.elapsed() < STARTUP);
+        if !may_be_starting || !(error.is_denied() || error.is_not_found()) {
+            return error;
+        }
+        let answer = timeout(CONNECT_DEADLINE, self.exchange(&Call::get("/readyz"))).await;
+        if matches!(answer, Ok(Ok((parts, _))) if !parts.status.is_server_error()) {
+            *lost_at() = None;
+        }
+        self.unreachable("it is starting")
     }
 
     pub(super) fn timed_out(&self) -> Error {

@@ -177,11 +177,10 @@ impl Store {
         config_map["metadata"]["ownerReferences"] = json!([self.reference()]);
         config_map["binaryData"] = json!({REPORT_KEY: BASE64_STANDARD.encode(pack(report)?)});
         self.cluster.apply(&config_map, Mode::Write).await.context("cannot store the report")?;
-        while let Some(revision) = self.evicted.pop() {
-            self.cluster
-                .delete(&self.report_shell(&revision))
-                .await
-                .context("cannot delete an old report")?;
+        self.evicted.retain(|revision| !self.record.reports.contains(revision));
+        while let Some(revision) = self.evicted.last() {
+            self.cluster.delete(&self.report_shell(revision)).await.context("cannot delete an old report")?;
+            self.evicted.pop();
         }
         Ok(())
     }
@@ -192,8 +191,28 @@ impl Store {
 
     /// Newest first.
     pub async fn reports(&self) -> Result<Vec<Report>> {
+        self.unpack_listed(&self.list_reports().await?)
+    }
+
+    /// Like `reports`, and deletes those that a killed process took off the record's list but left behind.
+    pub async fn sweep_reports(&self) -> Result<Vec<Report>> {
+        let stored = self.list_reports().await?;
+        let listed: Vec<_> =
+            self.record.reports.iter().map(|revision| self.set.report(revision).name).collect();
+        for stray in stored.iter().filter(|it| !listed.iter().any(|name| name == it.name())) {
+            if stray.is_older_than(&self.config_map) {
+                self.cluster.delete(stray).await?;
+            }
+        }
+        self.unpack_listed(&stored)
+    }
+
+    async fn list_reports(&self) -> Result<Vec<Value>> {
         let query = Query::new(self.cluster.resource(&Kind::CONFIG_MAP)?, &self.set.namespace);
-        let stored = self.cluster.list(query.labelled(&self.report_selector())).await?;
+        Ok(self.cluster.list(query.labelled(&self.report_selector())).await?)
+    }
+
+    fn unpack_listed(&self, stored: &[Value]) -> Result<Vec<Report>> {
         let of = |revision: &String| stored.iter().find(|it| it.name() == self.set.report(revision).name);
         self.record.reports.iter().rev().filter_map(of).map(unpack).collect()
     }

@@ -134,7 +134,7 @@ impl Watch {
                     self.listed_at.get_or_insert_with(Instant::now);
                     return update;
                 }
-                Err(error) => error,
+                Err(error) => self.cluster.unless_starting(error).await,
             };
             attempts += 1;
             let listed_at = self.listed_at.take();

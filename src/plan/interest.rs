@@ -120,7 +120,11 @@ fn trim(kind: &Kind, object: &mut Value) {
     if [Kind::POD, Kind::REPLICA_SET, Kind::EVENT, Kind::NODE].contains(kind) {
         object["metadata"]["managedFields"].take();
     }
-    for entry in items(object, "/metadata/managedFields") {
+    // A model's workload keeps its owners' fields, which tell who scaled it.
+    let is_scaled = [Kind::DEPLOYMENT, nim::LEADER_WORKER_SET].contains(kind);
+    for entry in
+        items(object, "/metadata/managedFields").filter(|it| !is_scaled || it["subresource"] == "status")
+    {
         only(Some(entry), &["manager", "operation", "subresource", "time"]);
     }
     if *kind == Kind::POD {

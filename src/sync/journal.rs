@@ -197,7 +197,7 @@ impl Syncer {
     pub async fn recall_unfinished(&mut self) -> Result<()> {
         let revisions = &self.store.record.reports;
         if revisions.len() > 1 {
-            let stored = self.store.reports().await?;
+            let stored = self.store.sweep_reports().await?;
             let is_closed =
                 |revision: &String| stored.iter().any(|it| it.commit == *revision && !is_open(it));
             self.journal.overtaken.extend(revisions.iter().filter(|it| !is_closed(it)).cloned());
