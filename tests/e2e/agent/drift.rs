@@ -45,10 +45,16 @@ fn each_kind_of_drift_is_undone_for_that_object_alone_and_recorded() {
         assert_eq!((&drift[0], &drift[3]), (&json!(name), &json!(false)));
     }
 
+    agent.wait_for_metric("nimsync_commit_state", &["ready"], 1);
+    install.wait_out_a_quiet_spell();
+    edit(&project, "Deployment", "llama", json!({"spec": {"replicas": 0}}));
+    assert_eq!(recorded(), json!(["llama", ["spec.replicas"], "kubectl-patch", false]));
+
     assert!(install.requests()[before..].iter().all(|it| it.name != "other" && it.verb != "list"));
-    agent.wait_for_metric("nimsync_drift_total", &[], 5);
+    agent.wait_for_metric("nimsync_drift_total", &[], 6);
     let lines: Vec<Value> = agent.log().lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(lines.iter().rev().take_while(|line| line["message"] == "drift undone").count(), 5);
+    assert_eq!(lines.iter().filter(|line| line["message"] == "drift undone").count(), 6);
+    assert!(lines.iter().all(|line| line["message"] != "updated"));
 }
 
 #[test]

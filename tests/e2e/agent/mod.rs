@@ -65,6 +65,14 @@ fn stop_and_start(cluster: &Cluster, values: fn(&Project) -> Value) {
 }
 
 #[test]
+fn the_agent_makes_its_state_namespace_if_it_may() {
+    let project = Project::new(&NEW);
+    let commit = project.publish(&[&settings("1")]);
+    let _agent = project.agent(&[]);
+    project.wait_for_state(&commit, "ready");
+}
+
+#[test]
 fn a_model_stops_stays_stopped_and_serves_again_on_3_1_2() {
     stop_and_start(&NEW, |_| json!({}));
 }

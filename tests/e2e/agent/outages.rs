@@ -81,5 +81,4 @@ fn the_agent_outlasts_the_api_server_and_notices_an_operator_upgrade() {
     project.wait_for_state(&second, "ready");
     assert_enforces(&project, "2");
     assert_eq!(agent.get("/readyz").0, 200);
-    println!("{}", agent.log());
 }

@@ -1,6 +1,6 @@
 //! An agent in the background.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
 use std::time::Duration;
@@ -99,22 +99,37 @@ impl Project<'_> {
     /// A commit's report as the cluster stores it, or null. This costs far less than `nimsync status`.
     pub fn stored_report(&self, commit: &str) -> Value {
         let name = format!("nimsync-{}.{commit}", self.namespace);
-        self.cluster.get("ConfigMap", &self.state_namespace(), &name).map_or(Value::Null, |stored| {
-            let packed = BASE64_STANDARD.decode(stored["binaryData"]["report.json.gz"].as_str().unwrap());
-            let mut json = String::new();
-            GzDecoder::new(&packed.unwrap()[..]).read_to_string(&mut json).unwrap();
-            serde_json::from_str(&json).unwrap()
-        })
+        self.cluster
+            .get("ConfigMap", &self.state_namespace(), &name)
+            .as_ref()
+            .map_or(Value::Null, unpack_report)
     }
 
     /// Waits until the commit's report has that state, and returns it.
     #[track_caller]
     pub fn wait_for_state(&self, commit: &str, state: &str) -> Value {
-        let mut report = Value::Null;
+        let mut report = LastSeen(Value::Null);
         wait_until(&format!("{commit} to be {state}"), || {
-            report = self.stored_report(commit);
-            report["state"] == state
+            report.0 = self.stored_report(commit);
+            report.0["state"] == state
         });
-        report
+        report.0.take()
     }
+}
+
+/// Shows itself if the test fails.
+struct LastSeen(Value);
+
+impl Drop for LastSeen {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- last seen\n{} {}\n{}", self.0["state"], self.0["summary"], self.0["objects"]);
+        }
+    }
+}
+
+pub fn unpack_report(config_map: &Value) -> Value {
+    let packed =
+        BASE64_STANDARD.decode(config_map["binaryData"]["report.json.gz"].as_str().unwrap()).unwrap();
+    serde_json::from_reader(GzDecoder::new(&packed[..])).unwrap()
 }
