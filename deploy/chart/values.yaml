@@ -22,8 +22,8 @@ namespaces: []
 credentials:
   # A Secret that you create in the release's namespace. It is mounted as files, so its values can be rotated.
   secret: nimsync
-  # Which of these it holds: git-token, ssh-key, git-ca, forge-token, webhook-secret, age-key, allowed-signers,
-  # gpg-keys. Its key known_hosts is always used.
+  # Which of these it holds: git-token, ssh-key, git-ca, forge-token, github-app-key, chat-webhook,
+  # webhook-secret, age-key, allowed-signers, gpg-keys. Its key known_hosts is always used.
   keys: []
 
 rbac:

@@ -1,6 +1,7 @@
 {{- $files := dict
   "git-token" "NIMSYNC_GIT_TOKEN_FILE" "ssh-key" "NIMSYNC_SSH_KEY_FILE" "git-ca" "NIMSYNC_GIT_CA_FILE"
   "forge-token" "NIMSYNC_FORGE_TOKEN_FILE" "webhook-secret" "NIMSYNC_WEBHOOK_SECRET_FILE" "age-key" "SOPS_AGE_KEY_FILE"
+  "github-app-key" "NIMSYNC_GITHUB_APP_KEY_FILE" "chat-webhook" "NIMSYNC_CHAT_WEBHOOK_FILE"
   "allowed-signers" "NIMSYNC_ALLOWED_SIGNERS" "gpg-keys" "NIMSYNC_GPG_KEYS" }}
 {{- $env := dict
   "NIMSYNC_SOURCE" (required "set `source` to the repository's URL" .Values.source)
