@@ -21,6 +21,7 @@ mod outbox;
 mod outlook;
 mod planned;
 mod platform;
+mod predict;
 mod preview;
 mod prune;
 mod release;

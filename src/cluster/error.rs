@@ -54,6 +54,10 @@ impl Error {
         self.code() == Some(409)
     }
 
+    pub fn is_invalid(&self) -> bool {
+        self.code() == Some(422)
+    }
+
     pub fn is_denied(&self) -> bool {
         matches!(self, Self::Denied(_))
     }

@@ -38,6 +38,8 @@ pub enum Comparison {
 pub struct Draft {
     pub body: Value,
     takeover: Option<Takeover>,
+    /// Paths in the live object.
+    ignored: Vec<FieldPath>,
     /// The write is needed for the set's own bookkeeping, even if nothing visible changes.
     is_due: bool,
     is_rewritten: bool,
@@ -61,6 +63,7 @@ pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Compariso
     let mut draft = Draft {
         body,
         takeover: None,
+        ignored: Vec::new(),
         is_due: true,
         is_rewritten: false,
         is_adoption: false,
@@ -72,13 +75,13 @@ pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Compariso
     if let Some(manager) = draft.taken_from.filter(|_| !terms.adopt) {
         return Comparison::Foreign(manager);
     }
-    let ignored = leave_ignored(&mut draft.body, &object.id, live, terms);
+    draft.ignored = leave_ignored(&mut draft.body, &object.id, live, terms);
     let is_same_outline = live.annotation(OUTLINE) == draft.body.annotation(OUTLINE);
     draft.is_adoption = !terms.set.owns(live);
     if draft.is_adoption && object.id.kind == nim::PIPELINE {
         keep_members(&mut draft.body, live);
     }
-    draft.takeover = takeover(live, &draft.body, &ignored, draft.is_adoption);
+    draft.takeover = takeover(live, &draft.body, &draft.ignored, draft.is_adoption, false);
     draft.is_due = draft.is_adoption || !is_same_outline || draft.takeover.is_some();
     draft.is_rewritten = object.id.kind.is_custom() && is_written_back(live);
     let is_covered = || covers(live, &draft.body, Spot::default(), draft.is_rewritten);
@@ -180,6 +183,14 @@ impl Draft {
     /// The merge patch that must go before the apply.
     pub fn takeover_patch(&self) -> Option<&Value> {
         self.takeover.as_ref().map(|takeover| &takeover.patch)
+    }
+
+    /// The same apply, once the fields that others put in place of declared ones are taken away too.
+    /// It is for when the server refuses the two side by side, as `value` and `valueFrom`.
+    pub fn without_usurpers(&self, live: &Value) -> Option<Self> {
+        let wider = takeover(live, &self.body, &self.ignored, self.is_adoption, true)?;
+        let is_wider = wider.stale.len() > self.takeover.as_ref().map_or(0, |takeover| takeover.stale.len());
+        is_wider.then(|| Self { takeover: Some(wider), ..self.clone() })
     }
 
     /// Takes out what the takeover will remove and a dry run cannot show.

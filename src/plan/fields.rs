@@ -97,7 +97,7 @@ pub fn is_list_item(field: &Field) -> bool {
 }
 
 /// Where a field is in an object, if it is there.
-pub fn resolve(field: &Field, object: &Value) -> Option<FieldPath> {
+pub fn resolve(field: &[String], object: &Value) -> Option<FieldPath> {
     let (mut value, mut steps) = (object, Vec::new());
     for step in field {
         let (kind, text) = step.split_once(':')?;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::compare::{Spot, covers};
 use super::fields::{self, Field, FieldSet, Owner, descendants, is_list_item, resolve};
 use super::outline::{self, OUTLINE};
 use super::prune::{KEPT, OPT_OUTS};
@@ -79,7 +80,13 @@ pub fn other_manager(live: &Value, set: &Set) -> Option<&'static str> {
 }
 
 /// Plans the takeover that applying `body` needs, if it needs one. `ignored` are paths in `live`.
-pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: bool) -> Option<Takeover> {
+pub fn takeover(
+    live: &Value,
+    body: &Value,
+    ignored: &[FieldPath],
+    is_adoption: bool,
+    takes_usurpers: bool,
+) -> Option<Takeover> {
     let marks = stale_marks(live, body, is_adoption);
     let is_superseded = |manager: &str| {
         manager.starts_with("kubectl")
@@ -90,6 +97,7 @@ pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: 
     let mut taken = clashing_defaults(live, body);
     if marks.is_empty()
         && taken.is_empty()
+        && !takes_usurpers
         && is_same_outline
         && !entries.iter().any(|entry| is_superseded(entry["manager"].text()))
     {
@@ -115,8 +123,8 @@ pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: 
         let is_superseded = is_superseded(owner.manager());
         let given = give_up(owner, |field| {
             let has_left_git = || !is_declared(field) && resolve(field, &earlier).is_some();
-            !is_ignored(field)
-                && (is_superseded && (is_declared(field) || !is_spared(field)) || has_left_git())
+            let is_unwanted = is_superseded || takes_usurpers && is_usurper(field, live, body);
+            !is_ignored(field) && (is_unwanted && (is_declared(field) || !is_spared(field)) || has_left_git())
         });
         taken.extend(given);
     }
@@ -143,6 +151,21 @@ pub fn takeover(live: &Value, body: &Value, ignored: &[FieldPath], is_adoption: 
         patch["metadata"]["managedFields"] = remaining.map(Owner::to_json).collect();
     }
     Some(Takeover { patch, stale })
+}
+
+/// Whether an undeclared field lies in a map or list from which something declared is missing.
+fn is_usurper(field: &Field, live: &Value, body: &Value) -> bool {
+    let at = |length: usize, object| resolve(&field[..length], object)?.get(object);
+    let Some((length, declared)) =
+        (0..=field.len()).rev().find_map(|length| Some((length, at(length, body)?)))
+    else {
+        return false;
+    };
+    let Some(held) = at(length, live).filter(|_| length < field.len() && field[0] != "f:metadata") else {
+        return false;
+    };
+    let lacks = |item| !held.items().iter().any(|other| covers(other, item, Spot::default(), false));
+    declared.entries().any(|(key, _)| held[key].is_null()) || declared.items().iter().any(lacks)
 }
 
 /// A default has no owner, so no apply removes it; yet the server refuses it beside another strategy.

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::leaving::Leaving;
+use super::predict::without_usurpers;
 use super::preview::{Step, Way};
 use super::survey::look_up;
 use super::track::Standing;
@@ -201,18 +202,21 @@ async fn write(
     terms: Terms<'_>,
 ) -> Result<Value, Error> {
     let (resource, Id { namespace, name, .. }) = (cluster.resource_of(&object.json)?, &object.id);
-    let mut fresh = None;
+    let (mut fresh, mut refusal) = (None, None);
     let mut is_outdated = live.is_some_and(|live| live["apiVersion"] != object.json["apiVersion"]);
     for attempt in 1.. {
         if is_outdated {
             fresh = Some(cluster.get(&resource, namespace, name).await?);
         }
         let live = fresh.as_ref().map_or(live, Option::as_ref);
-        let draft = match (plan::compare(object, live, terms), live) {
+        let mut draft = match (plan::compare(object, live, terms), live) {
             (Comparison::Differs(draft), _) => draft,
             (Comparison::Current, Some(live)) => return Ok(live.clone()),
             _ => break,
         };
+        if let Some((error, live)) = refusal.take().zip(live) {
+            (draft, _) = without_usurpers(cluster, &draft, live, &error).await.ok_or(error)?;
+        }
         let answer = async {
             if let Some(patch) = draft.takeover_patch() {
                 cluster.patch(&resource, &object.id, None, patch).await?;
@@ -226,6 +230,7 @@ async fn write(
                     cluster.patch(&resource, &object.id, None, &plan::migrate_owners(&live)).await;
                 migration.err().filter(|error| !error.is_conflict()).map_or(Ok(()), Err)?;
             }
+            Err(error) if attempt < ATTEMPTS && error.is_invalid() && live.is_some() => refusal = Some(error),
             Err(error) if attempt < ATTEMPTS && is_passing(&error) => {
                 sleep(Duration::from_millis(10) * 2u32.pow(attempt)).await
             }

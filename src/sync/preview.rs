@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use serde_json::Value;
 
+use super::predict::{predict, without_usurpers};
 use super::survey::Unseen;
 use super::{Desired, Syncer};
 use crate::check::{Finding, Schemas, Severity};
@@ -137,7 +138,12 @@ impl Syncer {
             return step(Some(Change::create(object)), Way::Apply(Some(answer.map(drop))));
         };
 
-        let (predicted, verdict) = self.predict(&draft, live, answer).await;
+        let (predicted, verdict) = predict(&self.cluster, &draft, live, answer).await;
+        if let Err(refusal) = &verdict
+            && let Some((draft, predicted)) = without_usurpers(&self.cluster, &draft, live, refusal).await
+        {
+            return step(draft.change(object, live, &predicted), Way::Apply(Some(Ok(()))));
+        }
         let change = draft.change(object, live, &predicted);
         match verdict {
             Ok(()) if change.is_none() && !draft.is_due() => Ok(None),
@@ -167,32 +173,6 @@ impl Syncer {
         }
     }
 
-    /// The object as it will be after the apply, and whether the server will take it.
-    async fn predict(
-        &self,
-        draft: &Draft,
-        live: &Value,
-        answer: Result<Value, Error>,
-    ) -> (Value, Result<(), Error>) {
-        let verdict = answer.as_ref().map(drop).map_err(Error::clone);
-        let mut predicted = answer.unwrap_or_else(|_| draft.overlay(live));
-        draft.remove_stale(&mut predicted);
-        let has_old_owners = verdict.as_ref().is_err_and(Error::is_about_old_owners);
-        if !draft.has_stale_fields() && !has_old_owners {
-            return (predicted, verdict);
-        }
-        // A dry run of the apply cannot follow the patch that will precede it, so the outcome is tried whole.
-        // Only the server knows which of the removed fields come back as defaults.
-        predicted["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-        match self.cluster.replace(&predicted, Mode::DryRun).await {
-            Ok(outcome) => (outcome, Ok(())),
-            Err(error) if verdict.is_err() && !error.is_denied() && !error.is_conflict() => {
-                (predicted, Err(error))
-            }
-            Err(_) => (predicted, verdict),
-        }
-    }
-
     async fn may_replace(&self, draft: &Draft, live: &Value) -> Result<Result<(), String>, Error> {
         if let Err(advice) = plan::is_replaceable(&draft.body, live, &self.store.set) {
             return Ok(Err(advice));
@@ -211,7 +191,7 @@ impl Syncer {
 fn is_immutable(error: &Error) -> bool {
     const WORDINGS: [&str; 5] =
         ["immutable", "may not change", "cannot change", "updates to ", "updates may not"];
-    error.code() == Some(422) && WORDINGS.iter().any(|words| error.to_string().contains(words))
+    error.is_invalid() && WORDINGS.iter().any(|words| error.to_string().contains(words))
 }
 
 pub(super) fn is_schema_error(finding: &Finding) -> bool {

@@ -109,3 +109,35 @@ fn a_replacement_waits_for_a_finalizer_without_hammering_the_server() {
     project.edit("ConfigMap", "frozen", json!({"metadata": {"finalizers": null}}));
     project.run(&["sync"]).exits(0);
 }
+
+#[test]
+fn an_edit_by_any_tool_that_clashes_with_git_is_undone() {
+    let project = Project::new(&NEW);
+    let main = json!({"name": "main", "image": "example.com/app:1", "env": [{"name": "A", "value": "1"}]});
+    let web =
+        patched(&deployment("web", "1"), json!({"spec": {"template": {"spec": {"containers": [main]}}}}));
+    project.sync(&[
+        &web,
+        &object("v1", "Service", "web", json!({"spec": {"ports": [{"name": "http", "port": 80}]}})),
+    ]);
+    let variable = json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+    for (object, path, value) in [
+        ("service/web", "/spec/ports/0/port", json!(81)),
+        ("deployment/web", "/spec/template/spec/containers/0/env/0", variable),
+    ] {
+        let patch = json!([{"op": "replace", "path": path, "value": value}]).to_string();
+        NEW.kubectl(&[
+            "patch",
+            object,
+            "-n",
+            &project.namespace,
+            "--field-manager=dashboard",
+            "--type=json",
+            "-p",
+            &patch,
+        ]);
+    }
+    project.run(&["diff"]).exits(1).says("-    port: 81").says("-          valueFrom:").hides("error");
+    project.run(&["sync"]).exits(0).says("2 updated");
+    project.assert_in_sync();
+}
