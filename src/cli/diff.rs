@@ -46,7 +46,10 @@ impl Args {
                     )
                 });
                 plan.desired.findings.extend(refusal);
-                plan.into_diff()
+                let is_approved = syncer.objection(&commit, &plan).is_none();
+                let mut diff = plan.into_diff();
+                diff.findings.retain(|finding| !(is_approved && finding.rule == "mass-deletion"));
+                diff
             }
         };
         common.output.show_or_page(&diff, || text::diff(&diff), || markdown::diff(&diff))?;

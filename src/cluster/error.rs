@@ -91,5 +91,9 @@ fn misfits(message: &str) -> Option<String> {
     let (_, fields) = message.strip_prefix("failed to create typed patch object (")?.split_once("): ")?;
     let fields =
         fields.trim_start_matches("errors:\n").lines().map(|line| line.trim_start_matches([' ', '.']));
-    Some(fields.collect::<Vec<_>>().join("; "))
+    let unquoted = |line: &str| match line.split_once("expected string, got &value") {
+        Some((field, _)) => format!("{field}must be text, so put the value in quotes"),
+        None => line.to_owned(),
+    };
+    Some(fields.map(unquoted).collect::<Vec<_>>().join("; "))
 }

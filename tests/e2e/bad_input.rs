@@ -87,7 +87,8 @@ fn a_misspelt_field_of_a_built_in_kind_is_shown_at_its_line() {
     let typo = patched(&deployment("web", "1"), json!({"spec": {"replica": 2}}));
     let place =
         format!("objects.yaml:{}", typo.lines().position(|line| line.contains("replica")).unwrap() + 1);
-    project.publish(&[&typo]);
+    project.publish(&[&typo, &patched(&note("a"), json!({"data": {"a": 1}}))]);
+    project.run(&["diff"]).says("data.a: must be text, so put the value in quotes");
     for command in ["diff", "sync"] {
         project
             .run(&[command])

@@ -79,6 +79,7 @@ fn a_mass_deletion_is_held_until_it_is_approved_g2() {
     project.run(&["sync"]).exits(1).says("held").says("5 of 9").says("nimsync approve");
     assert_eq!(project.writes().len(), before);
     project.run(&["approve", &commit]).exits(0);
+    project.run(&["diff"]).exits(1).hides("will be held");
     project.run(&["sync"]).exits(0).says("5 deleted");
 
     project.try_sync(&[]).exits(1).says("all of the set");
