@@ -169,3 +169,26 @@ fn a_custom_resource_is_not_ready_before_its_first_status() {
     ]);
     project.run(&["sync"]).exits(0);
 }
+
+#[test]
+fn a_pod_that_a_quota_refuses_fails_its_model() {
+    let project = Project::new(&NEW);
+    let quota = json!({"spec": {"hard": {"requests.nvidia.com/gpu": "0"}}});
+    NEW.apply(&project.namespace, &object("v1", "ResourceQuota", "gpus", quota));
+    NEW.wait_for("ResourceQuota", &project.namespace, "gpus", |quota| quota["status"]["used"].is_object());
+    project.publish(&[&service("llama", json!({}))]);
+    let report = project.run(&["sync", "-o", "json"]).exits(1).json();
+    assert_entry(&report, "llama", "failed", &["exceeded quota: gpus"]);
+}
+
+#[test]
+fn a_build_waits_for_its_cache_and_is_then_ready() {
+    let project = Project::new(&NEW);
+    let buildable = json!({"source": {"ngc": {"model": {"buildable": true, "engine": "tensorrt_llm"}}}});
+    let image = json!({"repository": LLAMA, "tag": "1.12.0", "pullSecrets": ["ngc-secret"]});
+    let report = project.sync(&[
+        &cache("weights", &format!("{LLAMA}:1.12.0"), buildable),
+        &resource("NIMBuild", "engine", json!({"image": image, "nimCache": {"name": "weights"}})),
+    ]);
+    assert_entry(&report, "engine", "ready", &["built"]);
+}

@@ -43,7 +43,11 @@ fn scheduled(changes: Vec<Change>) -> BTreeSet<String> {
 fn every_shape_stops_and_comes_back(cluster: &Cluster, version: &str) {
     let project = Project::new(cluster);
     let with_born = |count: Value, born: u8| {
-        [shapes(version, count), vec![service("born", json!({"replicas": born}))]].concat()
+        [
+            shapes(version, count),
+            vec![service("born", json!({"replicas": born, "storage": on_cache("weights")}))],
+        ]
+        .concat()
     };
     let mut pods = cluster.record(&["Pod"], &project.namespace);
 
