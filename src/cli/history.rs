@@ -43,7 +43,9 @@ impl Args {
         let listing = json!({"name": name, "commit": applied, "reports": reports});
         common
             .output
-            .show(&listing, || text::table("", &reports.iter().map(row).collect::<Vec<_>>()))
+            .show(&listing, || {
+                super::output::fit(text::table("", &reports.iter().map(row).collect::<Vec<_>>()))
+            })
             .map(|()| true)
     }
 }

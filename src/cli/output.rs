@@ -3,10 +3,12 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
+use terminal_size::{Height, Width, terminal_size_of};
 
 use crate::manifest::yaml;
 use crate::report::markdown::Page;
 use crate::report::text::paint;
+use crate::report::text_wrap::wrap;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -66,6 +68,17 @@ pub fn offer(text: &str) -> Result<bool> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         written => Ok(written.map(|()| true)?),
     }
+}
+
+/// The columns and rows of standard output, if that is a terminal that can be redrawn.
+pub fn screen() -> Option<(usize, usize)> {
+    let (Width(columns), Height(rows)) = terminal_size_of(std::io::stdout())?;
+    std::env::var_os("TERM").is_none_or(|term| term != "dumb").then_some((columns.into(), rows.into()))
+}
+
+/// Wraps tables to the screen. In a pipe each row stays one line, for grep.
+pub fn fit(text: String) -> String {
+    screen().map(|(columns, _)| wrap(&text, columns)).unwrap_or(text)
 }
 
 /// Writes to standard error.

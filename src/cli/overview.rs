@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use terminal_size::{Height, Width, terminal_size_of};
 
-use super::output::{self, Format};
+use super::output::{self, Format, screen};
 use crate::cluster;
 use crate::report::status::{Log, Status};
 use crate::report::status_text;
 use crate::report::text::{YELLOW, paint};
+use crate::report::text_wrap::width;
 use crate::sync::Monitor;
 
 /// On a terminal, so that the head of the answer stays in sight.
@@ -66,7 +66,8 @@ pub async fn watch(mut monitor: Monitor, format: Format) -> Result<()> {
 }
 
 fn page(status: &Status, logs: &[Log]) -> String {
-    status_text::status(status, screen().map_or(usize::MAX, |_| MOST_ROWS)) + &status_text::logs(logs)
+    let most = screen().map_or(usize::MAX, |_| MOST_ROWS);
+    output::fit(status_text::status(status, most)) + &status_text::logs(logs)
 }
 
 fn news(format: Format, old: Option<&(Status, Vec<Log>)>, status: &Status, logs: &[Log]) -> Result<String> {
@@ -85,22 +86,14 @@ fn news(format: Format, old: Option<&(Status, Vec<Log>)>, status: &Status, logs:
     })
 }
 
-/// The columns and rows of standard output, if that is a terminal that can be redrawn.
-fn screen() -> Option<(usize, usize)> {
-    let (Width(columns), Height(rows)) = terminal_size_of(std::io::stdout())?;
-    std::env::var_os("TERM").is_none_or(|term| term != "dumb").then_some((columns.into(), rows.into()))
-}
-
 /// Overwrites the screen line by line, which does not flicker, with as much of the text as fits.
 fn redrawn(text: &str) -> String {
     let (columns, mut rows) = screen().unwrap_or((80, 24));
     let fits = |line: &&str| {
-        let width = anstream::adapter::strip_str(line).to_string().chars().count();
-        rows = rows.saturating_sub(width / columns + 1);
+        rows = rows.saturating_sub(width(line).div_ceil(columns).max(1));
         rows > 0
     };
-    format!(
-        "\x1b[H{}\x1b[J",
-        text.lines().take_while(fits).map(|line| format!("{line}\x1b[K\n")).collect::<String>()
-    )
+    // After a full line the cursor is still on its last letter, which erasing would take.
+    let erased = |line| format!("{line}{}\n", if width(line) == columns { "" } else { "\x1b[K" });
+    format!("\x1b[H{}\x1b[J", text.lines().take_while(fits).map(erased).collect::<String>())
 }

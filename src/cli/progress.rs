@@ -1,23 +1,28 @@
 //! Shows what `sync` is waiting for: a live display on a terminal, and plain lines in a pipe.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::note;
+use super::output::{fit, note};
 use crate::health::State;
 use crate::manifest::Id;
 use crate::report::Entry;
 use crate::report::text::{health_style, table};
 
 const SHOWN: usize = 8;
+/// A pipe hears of a new state at once, and of a new reason for the same state this often.
+const DETAIL_PERIOD: Duration = Duration::from_secs(5);
 
 pub struct Progress {
     spinner: ProgressBar,
     /// The objects that are neither ready nor stopped.
     open: BTreeMap<Id, Entry>,
+    /// Their reasons have changed since `detailed`.
+    untold: BTreeSet<Id>,
+    detailed: Instant,
 }
 
 impl Progress {
@@ -28,11 +33,11 @@ impl Progress {
         if !spinner.is_hidden() {
             spinner.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { spinner, open: BTreeMap::new() }
+        Self { spinner, open: BTreeMap::new(), untold: BTreeSet::new(), detailed: Instant::now() }
     }
 
     pub fn show(&mut self, news: Vec<Entry>) {
-        let mut lines = Vec::new();
+        let (has_news, mut lines) = (!news.is_empty(), Vec::new());
         for entry in news {
             let is_open = entry.state > State::Ready;
             let earlier = if is_open {
@@ -41,18 +46,25 @@ impl Progress {
                 self.open.remove(&entry.id)
             };
             // What was ready all along is no news.
-            if earlier.map_or(is_open, |earlier| earlier != entry) {
+            if earlier.as_ref().map_or(is_open, |earlier| earlier.state != entry.state) {
+                self.untold.remove(&entry.id);
                 lines.push(row(&entry));
+            } else if earlier.is_some_and(|earlier| earlier != entry) {
+                self.untold.insert(entry.id);
             }
+        }
+        if self.detailed.elapsed() >= DETAIL_PERIOD {
+            lines.extend(std::mem::take(&mut self.untold).iter().map(|id| row(&self.open[id])));
+            self.detailed = Instant::now();
         }
         if self.spinner.is_hidden() {
             return note(&lines.chunks(1).map(|line| table("", line)).collect::<String>());
         }
-        if !lines.is_empty() {
+        if has_news {
             let rows: Vec<_> = self.open.values().take(SHOWN).map(row).collect();
             self.spinner
                 .set_prefix(format!("Waiting for {}", crate::report::plural(self.open.len(), "object")));
-            self.spinner.set_message(table("  ", &rows).trim_end().to_owned());
+            self.spinner.set_message(fit(table("  ", &rows)).trim_end().to_owned());
         }
     }
 }

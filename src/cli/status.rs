@@ -59,7 +59,7 @@ impl Args {
         let has_logs = is_in_force && report.state != State::Ready && syncer.inspect(&report).await.is_ok();
         let logs = if has_logs { syncer.crash_logs().await } else { Vec::new() };
         let answer = WithLogs { subject: &report, logs: &logs };
-        let text = || text::report(&report) + &status_text::logs(&logs);
+        let text = || super::output::fit(text::report(&report)) + &status_text::logs(&logs);
         common.output.show_or_page(&answer, text, || markdown::report(&report))?;
         Ok(report.state == State::Ready)
     }

@@ -55,7 +55,11 @@ impl Args {
             report = self.settle(&mut syncer, &mut progress).await?;
         }
         drop(progress);
-        common.output.show_or_page(&report, || text::report(&report), || markdown::report(&report))?;
+        common.output.show_or_page(
+            &report,
+            || super::output::fit(text::report(&report)),
+            || markdown::report(&report),
+        )?;
         outbox.close(&mut syncer, self.publish_timeout).await;
         let is_applied =
             syncer.enforced().is_some() && report.state != State::Superseded && syncer.is_applied();

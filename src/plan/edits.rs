@@ -6,8 +6,8 @@ use super::fields::{FieldSet, Owner, descendants, resolve};
 use super::{MANAGER, outline};
 use crate::manifest::{FieldPath, FieldPattern, Json};
 
-/// The name that controllers built with Kubebuilder go by, NVIDIA's operator among them.
-const OPERATOR: &str = "manager";
+/// The first is the name of any controller built with Kubebuilder, NVIDIA's operator among them.
+const CONTROLLERS: [&str; 3] = ["manager", "kube-controller-manager", "clusterrole-aggregation-controller"];
 
 /// Who changed declared fields, and which. To change a field is to take it from its owner; a removal leaves no trace.
 pub fn foreign_edit<'a>(live: &'a Value, ignored: &[FieldPattern]) -> Option<(&'a str, Vec<FieldPath>)> {
@@ -16,7 +16,9 @@ pub fn foreign_edit<'a>(live: &'a Value, ignored: &[FieldPattern]) -> Option<(&'
     let is_controller = |entry: &Value| {
         let reports =
             |other: &Value| other["manager"] == entry["manager"] && other["subresource"] == "status";
-        entry["manager"] == OPERATOR || entry["subresource"] == "scale" || entries.iter().any(reports)
+        CONTROLLERS.contains(&entry["manager"].text())
+            || entry["subresource"] == "scale"
+            || entries.iter().any(reports)
     };
     let mut editors = entries.iter().filter(|entry| match entry["manager"].text() {
         manager if manager.starts_with(MANAGER) => false,
@@ -60,7 +62,7 @@ mod tests {
         assert_eq!(edit("k9s", "", "f:replicas").as_deref(), Some("k9s spec.replicas"));
         assert_eq!(edit("kubectl", "scale", "f:replicas").as_deref(), Some("kubectl spec.replicas"));
         assert_eq!(edit("keda", "scale", "f:replicas"), None);
-        assert_eq!(edit(OPERATOR, "", "f:replicas"), None);
+        assert_eq!(edit("manager", "", "f:replicas"), None);
         assert_eq!(edit("kubectl", "", "f:tag"), None, "the same value has two owners");
         assert_eq!(edit("k9s", "", "f:extra"), None);
     }

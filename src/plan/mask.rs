@@ -24,6 +24,16 @@ pub fn secrets_of(object: &Object) -> Vec<String> {
     secrets
 }
 
+/// Without the repository nobody knows which of a live member's values SOPS decrypted, only that some were.
+pub fn maybe_decrypted(live: &Value) -> Vec<String> {
+    fn texts(value: &Value) -> Vec<&str> {
+        let inner = value.entries().map(|(_, value)| value).chain(value.items());
+        inner.flat_map(texts).chain(value.as_str()).collect()
+    }
+    let spec = if super::outline::has_decrypted_values(live) { &live["spec"] } else { &Value::Null };
+    texts(spec).into_iter().filter(|text| *text != live.name()).map(str::to_owned).collect()
+}
+
 impl Mask<'_> {
     /// A side is null if the object does not exist there.
     pub fn apply(&self, before: &Value, after: &Value) -> (Value, Value) {
@@ -98,6 +108,13 @@ mod tests {
             mask.apply(&secret(json!({"same": "1", "key": "2"})), &secret(json!({"same": "1", "key": "3"})));
         assert_eq!(old, secret(json!({"same": HIDDEN, "key": HIDDEN})));
         assert_eq!(new, secret(json!({"same": HIDDEN, "key": "(hidden) changed"})));
+    }
+
+    #[test]
+    fn any_value_of_a_live_member_with_decrypted_ones_may_be_secret() {
+        let live = |outline: &str| json!({"metadata": {"annotations": {"nimsync.dev/outline": outline}}, "spec": {"env": [{"value": "pw"}]}});
+        assert_eq!(maybe_decrypted(&live(r#"{"sops":0}"#)), ["pw"]);
+        assert_eq!(maybe_decrypted(&live("{}")), [""; 0]);
     }
 
     #[test]

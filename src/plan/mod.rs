@@ -25,7 +25,7 @@ pub use draft::{Comparison, Draft, Terms, autoscaled, compare};
 pub use edits::foreign_edit;
 pub use fields::pack_field_sets;
 pub use interest::Interest;
-pub use mask::secrets_of;
+pub use mask::{maybe_decrypted, secrets_of};
 pub use normalize::{duplicates, normalize};
 pub use order::{Dependencies, Stage, Tier, dependencies, prerequisites, starts_a_model};
 pub use outline::has_decrypted_values;

@@ -7,6 +7,7 @@ mod review;
 pub mod status;
 pub mod status_text;
 pub mod text;
+pub mod text_wrap;
 
 use std::fmt;
 

@@ -108,7 +108,8 @@ fn facts(status: &Status) -> Vec<(&'static str, Style, String)> {
     let mut facts = Vec::new();
     if status.in_force {
         facts.push(("Applied", PLAIN, format!("{}{by} · to {}", ago(head.started), status.cluster)));
-        facts.extend((head.state != State::Ready).then(|| ("Why", PLAIN, head.summary.clone())));
+        let is_explained = State::of(&status.objects) == head.state;
+        facts.extend((!is_explained).then(|| ("Why", PLAIN, head.summary.clone())));
     } else {
         facts.push(("Applied", YELLOW, "nothing yet".into()));
         facts.extend([("Why", PLAIN, head.summary.clone()), ("", DIM, next_step(head, name))]);

@@ -268,7 +268,7 @@ pub fn report(report: &Report) -> String {
 /// Each object that changed or is not ready, the worst first.
 fn objects(report: &Report) -> String {
     let changes: BTreeMap<_, _> = report.changes.iter().map(|change| (&change.id, change)).collect();
-    let is_telling = |entry: &&Entry| entry.state != health::State::Ready || changes.contains_key(&entry.id);
+    let is_telling = |entry: &&Entry| entry.state > health::State::Ready || changes.contains_key(&entry.id);
     let mut entries: Vec<_> = report.objects.iter().filter(is_telling).collect();
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.state.max(health::State::Ready)));
     let listed: BTreeSet<_> = entries.iter().map(|entry| &entry.id).collect();

@@ -26,7 +26,11 @@ impl Syncer {
         self.follow(&Desired::of("", Vec::new())).await?;
         let live = self.mirror.live.iter().map(|(_, object)| object);
         let members = live.filter(|it| self.store.set.owns(it) && it.annotation(KEPT).is_none());
-        Ok(members.map(|object| Arc::new(Object::new(object.clone(), Default::default()))).collect())
+        let member = |live: &Value| Object {
+            decrypted: plan::maybe_decrypted(live),
+            ..Object::new(live.clone(), Default::default())
+        };
+        Ok(members.map(member).map(Arc::new).collect())
     }
 
     /// The report of the commit in force, with verdicts as of now. Call it again after [`Syncer::wait`].
@@ -121,9 +125,19 @@ impl Syncer {
         Entry { state: state.max(entry.state), reason: format!("{what}; {step}{own}"), ..entry }
     }
 
+    /// The values that nothing said of a member may repeat.
+    pub(super) fn secrets_of(&self, id: &Id) -> Vec<String> {
+        let member = self.enforced.as_ref().and_then(|desired| desired.get(id));
+        member.map(|member| plan::secrets_of(member)).unwrap_or_default()
+    }
+
     pub(super) fn edit_of(&self, id: &Id) -> Option<String> {
-        let (manager, fields) = plan::foreign_edit(self.mirror.live.get(id)?, &self.store.record.ignored)?;
+        let (live, object) = (&self.mirror.live, self.mirror.live.get(id)?);
+        let (manager, fields) = plan::foreign_edit(object, &self.store.record.ignored)?;
+        let is_autoscalers = fields == ["spec.replicas".into()]
+            && object["spec"]["replicas"] != 0
+            && plan::autoscaled(live.named(&Kind::HPA, &id.namespace, "")).contains(id);
         let fields: Vec<_> = fields.iter().take(5).map(ToString::to_string).collect();
-        Some(format!("differs from Git: {manager} changed {}", fields.join(", ")))
+        (!is_autoscalers).then(|| format!("differs from Git: {manager} changed {}", fields.join(", ")))
     }
 }

@@ -1,6 +1,6 @@
 //! What crashed containers last wrote, less the secrets that they were given.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use serde_json::Value;
@@ -17,12 +17,14 @@ const MOST_LOGS: usize = 5;
 impl Syncer {
     /// As of the last [`Syncer::inspect`].
     pub async fn crash_logs(&self) -> Vec<Log> {
-        let verdicts = self.tracks.open().flat_map(|(id, track)| {
-            self.model_states(Some(id)).map(|model| model.verdict).chain([track.verdict.clone()])
-        });
-        let crashed: BTreeSet<_> = verdicts.filter_map(|verdict| verdict.crashed).collect();
-        let logs = crashed.into_iter().take(MOST_LOGS).map(async |(pod, container)| {
-            match read(&self.cluster, &pod, &container).await {
+        let mut crashed = BTreeMap::new();
+        for (id, track) in self.tracks.open() {
+            let verdicts =
+                self.model_states(Some(id)).map(|model| model.verdict).chain([track.verdict.clone()]);
+            crashed.extend(verdicts.filter_map(|verdict| Some((verdict.crashed?, id))));
+        }
+        let logs = crashed.into_iter().take(MOST_LOGS).map(async |((pod, container), member)| {
+            match read(&self.cluster, &pod, &container, self.secrets_of(member)).await {
                 Ok(lines) => Log { pod, container, lines, error: None },
                 Err(error) => Log { pod, container, lines: Vec::new(), error: Some(error.to_string()) },
             }
@@ -31,10 +33,14 @@ impl Syncer {
     }
 }
 
-async fn read(cluster: &Cluster, id: &Id, container: &str) -> Result<Vec<String>, Error> {
+async fn read(
+    cluster: &Cluster,
+    id: &Id,
+    container: &str,
+    mut values: Vec<String>,
+) -> Result<Vec<String>, Error> {
     let (log, pod) = tokio::try_join!(cluster.last_logs(id, container), cluster.find(id))?;
     let Some(pod) = pod else { return Ok(Vec::new()) };
-    let mut values = Vec::new();
     for name in secret_names(&pod["spec"]).into_iter().collect::<BTreeSet<_>>() {
         match cluster.find(&Kind::SECRET.id(&id.namespace, name)).await {
             Ok(Some(secret)) => values.extend(plan::secrets_of(&Object::new(secret, Default::default()))),

@@ -4,21 +4,21 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use futures::StreamExt;
+use anyhow::{Context, Result, ensure};
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::Syncer;
 use crate::cluster::{self, Lease, Mirror, Store, Update, Want};
-use crate::manifest::{Id, Json, Kind};
+use crate::manifest::{Id, Json, Kind, redact};
+use crate::nim;
 use crate::nim::gpus::{self, Gpus, Ledger};
 use crate::plan::KEPT;
 use crate::report::status::{Agent, Behind, Brief, KeptVolume, Model, Status, Suspended, last_changes};
 use crate::report::{Entry, Report, State};
 use crate::source::{Source, Spec};
-use crate::{health, nim};
 
 /// Changes come in bursts, and one look does for all of a burst.
 const SETTLE: Duration = Duration::from_millis(200);
@@ -54,21 +54,21 @@ impl Monitor {
 
     /// Returns when the status may have changed.
     pub async fn changed(&mut self) -> Result<()> {
-        let mut update = tokio::select! {
+        let update = tokio::select! {
             () = self.syncer.mirror.wait() => None,
             () = self.extras.wait() => None,
             () = sleep(IDLE) => None,
             update = self.records.next() => update,
         };
         sleep(SETTLE).await;
-        while let Some(news) = update.or_else(|| futures::FutureExt::now_or_never(self.records.next())?) {
+        for news in update.into_iter().chain(std::iter::from_fn(|| self.records.next().now_or_never()?)) {
             self.syncer.store.take(news)?;
-            update = None;
         }
         Ok(())
     }
 
     pub async fn status(&mut self) -> Result<Status> {
+        ensure!(!self.syncer.store.uid().is_empty(), "the set was released, or its record deleted");
         let (cluster, lease) = (self.syncer.cluster.clone(), self.syncer.store.set.lease());
         let (leader, read) = tokio::join!(Lease::current_holder(&cluster, &lease), self.read_extras());
         read?;
@@ -203,10 +203,11 @@ impl Monitor {
             models.extend(states.is_empty().then(|| Model::absent(entry)).flatten());
             // A pipeline's verdict is its worst member's, unless the pipeline itself is not as Git has it.
             let is_foreign = entry.unapplied || self.syncer.edit_of(&entry.id).is_some();
+            let secrets = self.syncer.secrets_of(&entry.id);
             models.extend(states.into_iter().map(|model| {
                 let (state, reason) = match is_foreign || model.id == entry.id {
                     true => (entry.state, entry.reason.clone()),
-                    false => (model.verdict.state, model.verdict.reason),
+                    false => (model.verdict.state, redact::values(&model.verdict.reason, &secrets)),
                 };
                 let size = sizes.get(&model.id).copied().unwrap_or_default();
                 let per_replica = size.gpus.checked_div(size.replicas).unwrap_or(0);
@@ -217,7 +218,7 @@ impl Monitor {
                     ready: model.ready,
                     wanted: model.wanted,
                     gpus: per_replica.saturating_mul(model.wanted),
-                    endpoint: model.endpoint,
+                    endpoint: model.endpoint.map(|endpoint| redact::values(&endpoint, &secrets)),
                     changed_by: None,
                     id: model.id,
                 }
@@ -227,7 +228,7 @@ impl Monitor {
             model.changed_by =
                 changes.get(&model.id).or(changes.get(&model.declared_by)).map(|it| it.to_string());
         }
-        models.sort_by_cached_key(|it| (std::cmp::Reverse(it.state.max(health::State::Ready)), it.label()));
+        models.sort_by_cached_key(|it| (std::cmp::Reverse(it.state), it.label()));
         models
     }
 

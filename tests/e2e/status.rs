@@ -4,7 +4,7 @@ use sandbox::{Scratch, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::manifests::{config_map, object, service};
-use crate::support::{NEW, Project, Run};
+use crate::support::{Agent, NEW, Project, Run};
 
 #[track_caller]
 fn status(project: &Project) -> Value {
@@ -97,6 +97,39 @@ fn a_commit_is_not_ready_once_someone_edits_or_deletes_its_objects() {
 }
 
 #[test]
+fn a_loss_shows_even_where_the_report_only_counts_its_objects() {
+    let project = Project::new(&NEW);
+    let maps: Vec<_> = (0..210).map(|n| config_map(&format!("map-{n}"), json!({"a": "1"}))).collect();
+    let maps: Vec<_> = maps.iter().map(String::as_str).collect();
+    project.sync(&maps);
+    project.sync(&maps[1..]);
+    assert_eq!(status(&project)["state"], "ready");
+    NEW.delete("ConfigMap", &project.namespace, "map-7");
+    assert_eq!(status(&project)["state"], "failed");
+    project.run(&["status"]).says("has lost 1 object");
+}
+
+#[test]
+fn a_model_that_is_removed_while_stopped_is_stopped_and_one_that_was_deleted_is_not() {
+    let project = Project::new(&NEW);
+    let removed = |replicas: u64| {
+        let annotated = "metadata:\n  annotations: {nimsync.dev/stop: remove}\n";
+        service("llama", json!({"replicas": replicas})).replacen("metadata:\n", annotated, 1)
+    };
+    let mistral = service("mistral", json!({"replicas": 0}));
+    project.sync(&[&removed(1), &mistral]);
+    project.sync(&[&removed(0), &mistral]);
+    assert_eq!(project.get("NIMService", "llama"), None);
+    let states = || {
+        let now = status(&project);
+        Value::from_iter([0, 1].map(|row| json!([now["models"][row]["name"], now["models"][row]["state"]])))
+    };
+    assert_eq!(states(), json!([["llama", "stopped"], ["mistral", "stopped"]]));
+    NEW.kubectl(&["delete", "nimservice", "mistral", "-n", &project.namespace]);
+    assert_eq!(states(), json!([["mistral", "failed"], ["llama", "stopped"]]));
+}
+
+#[test]
 fn kept_volumes_are_listed_with_the_command_that_frees_each() {
     let project = Project::new(&NEW);
     let settings = config_map("settings", json!({}));
@@ -143,6 +176,27 @@ fn a_user_who_may_only_read_the_sets_namespaces_gets_an_answer() {
     wait_until("the role to count", || run().code == 0);
     let answer = run().says("1/1").says("may not list").says("Secret").says("the nodes cannot be seen");
     assert!(answer.out.starts_with("ready"), "{answer}");
+}
+
+#[test]
+fn status_names_the_agent_that_leads_and_the_drift_that_it_undid() {
+    let project = Project::new(&NEW);
+    project.sync(&[&config_map("settings", json!({"a": "1"}))]);
+    assert_eq!(status(&project)["agent"], json!({"leader": null, "isKnown": true}));
+    let _agent = Agent::start(&mut project.command(&["agent", &project.repo.url()]));
+    let mut edits = 0;
+    // An edit made before the agent's first pass is part of that pass, and no drift.
+    wait_until("drift in the status", || {
+        edits += 1;
+        NEW.patch(
+            "ConfigMap",
+            &project.namespace,
+            "settings",
+            json!({"data": {"a": format!("edit {edits}")}}),
+        );
+        status(&project)["drift"][0]["fields"] == json!(["data.a"])
+    });
+    project.run(&["status"]).exits(0).says(" leads").says("had data.a changed");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use sandbox::{Process, Scratch, wait_until};
+use sandbox::{Cluster, Options, Process, Scratch, wait_until};
 use serde_json::json;
 
 use crate::support::browser::Browser;
@@ -22,6 +22,12 @@ fn serve(project: &Project, scratch: &Scratch) -> (Process, String) {
     let address =
         server.log().lines().find_map(|line| line.strip_prefix("http://")).unwrap().replace('/', "");
     (server, address)
+}
+
+fn ask(address: &str, request: &str, host: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    write!(stream, "{request} HTTP/1.0\r\nhost: {host}\r\n\r\n").unwrap();
+    std::io::read_to_string(stream).unwrap()
 }
 
 #[test]
@@ -46,7 +52,8 @@ fn the_page_shows_who_holds_each_gpu_and_follows_a_swap_without_losing_the_reade
     project.repo.write("objects.yaml", [llama, mistral, note].join("---\n")).publish(MARKUP);
     project.run(&["sync"]).exits(0);
     wait_until("the swap on the page", || {
-        holders() == json!(["mistral"]) && browser.texts("#models .state") == ["stopped", "ready"]
+        holders() == json!(["mistral"])
+            && browser.texts("#models td strong, #models .state") == ["mistral", "ready", "llama", "stopped"]
     });
     wait_until("the commit's verdict", || browser.texts(".timeline .word") == ["ready", "ready"]);
     assert_eq!(browser.eval("document.activeElement.value"), "half-typed");
@@ -87,11 +94,7 @@ fn the_server_only_reads_and_answers_only_to_loopback_names() {
     project.sync(&[&config_map("settings", json!({"a": "1"}))]);
     let before = NEW.requests(&project.user).len();
     let (_server, address) = serve(&project, &scratch);
-    let ask = |request: &str, host: &str| {
-        let mut stream = TcpStream::connect(&address).unwrap();
-        write!(stream, "{request} HTTP/1.0\r\nhost: {host}\r\n\r\n").unwrap();
-        std::io::read_to_string(stream).unwrap()
-    };
+    let ask = |request: &str, host: &str| ask(&address, request, host);
     let page = ask("GET /", &address);
     assert!(page.contains(" 200 ") && page.contains("content-security-policy: default-src 'none'"), "{page}");
     assert!(page.contains(&project.namespace));
@@ -101,4 +104,24 @@ fn the_server_only_reads_and_answers_only_to_loopback_names() {
     assert!(ask("GET /commit/unknown", &address).contains(" 404 "));
     assert!(NEW.requests(&project.user)[before..].iter().all(|request| !request.is_write()));
     project.run(&["ui", "--listen", "0.0.0.0:0"]).exits(2).says("only on loopback");
+}
+
+#[test]
+fn the_page_and_a_watch_say_when_they_are_cut_off_and_carry_on_afterwards() {
+    let cluster = Cluster::start(Options::plain());
+    let (project, scratch) = (Project::new(&cluster), Scratch::new().unwrap());
+    project.sync(&[&config_map("settings", json!({"a": "1"}))]);
+    let (_server, address) = serve(&project, &scratch);
+    let watch = scratch.spawn("watch", &mut project.command(&["status", "--watch"])).unwrap();
+    wait_until("the first answer", || watch.log().starts_with("ready"));
+    let page = || ask(&address, "GET /", "localhost");
+
+    cluster.stop_api_server();
+    wait_until("word of the outage", || {
+        page().contains("class=\"stale\"") && watch.log().contains("trying again")
+    });
+    cluster.start_api_server();
+    cluster.delete("ConfigMap", &project.namespace, "settings");
+    wait_until("word of the deletion", || [page(), watch.log()].iter().all(|it| it.contains("was deleted")));
+    assert!(!page().contains("class=\"stale\""));
 }
