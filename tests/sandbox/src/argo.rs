@@ -16,13 +16,15 @@ use crate::{Cluster, Process, Scratch, User, free_port, shared};
 const API_VERSION: &str = "argoproj.io/v1alpha1";
 
 /// No limit on requests, no pause between waves, and no waiting to gather changes into batches.
-const SETTINGS: [(&str, &str); 6] = [
+const SETTINGS: [(&str, &str); 7] = [
     ("ARGOCD_FAKE_IN_CLUSTER", "true"),
     ("ARGOCD_GPG_ENABLED", "false"),
     ("ARGOCD_K8S_CLIENT_QPS", "5000"),
     ("ARGOCD_K8S_CLIENT_BURST", "10000"),
     ("ARGOCD_SYNC_WAVE_DELAY", "0"),
     ("ARGOCD_CLUSTER_CACHE_BATCH_EVENTS_PROCESSING", "false"),
+    // `git daemon` drops some of a burst of connections, and the next try would be minutes later.
+    ("ARGOCD_GIT_ATTEMPTS_COUNT", "10"),
 ];
 
 const FOLDERS: [&str; 7] = [
@@ -172,6 +174,19 @@ impl<'a> ArgoCd<'a> {
         command.env("ARGOCD_BINARY_NAME", name).env("ARGOCD_ASK_PASS_SOCK", home.join("askpass"));
         command.env("KUBECONFIG", &self.user.kubeconfig).env("PATH", env::var_os("PATH").unwrap_or_default());
         self.scratch.spawn(name, &mut command)
+    }
+}
+
+impl Drop for ArgoCd<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for name in ["argocd-repo-server", "argocd-application-controller"] {
+                let log =
+                    fs::read_to_string(self.scratch.path().join(format!("{name}.log"))).unwrap_or_default();
+                let last: Vec<_> = log.lines().rev().take(10).collect();
+                eprintln!("--- the log of {name}, newest first\n{}", last.join("\n"));
+            }
+        }
     }
 }
 
