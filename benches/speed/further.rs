@@ -1,0 +1,166 @@
+//! The agent under other conditions, against itself with the plain fleet.
+
+use std::time::Duration;
+
+use sandbox::{Cluster, Options, Proxy};
+use serde_json::json;
+
+use crate::agent::Agent;
+use crate::figure::Figure;
+use crate::fleet::{Fleet, Shape};
+use crate::floor::Floor;
+use crate::lab::{Lab, OPERATOR, Site};
+use crate::table::Goal::{self, Free, Within};
+use crate::table::{Row, rival};
+use crate::trial::{self, Course, Outcome};
+use crate::{Tool, api};
+
+/// "No slower" and "no larger", with room for the noise between two runs.
+const SAME: Goal = Within(1.25);
+
+struct Aspect(&'static str, fn(&Outcome) -> &Figure);
+
+const COMMIT: Aspect = Aspect("commit", |it| &it.commit);
+const EDIT: Aspect = Aspect("hand edit", |it| &it.edit);
+const FIRST_SYNC: Aspect = Aspect("first sync", |it| &it.first_sync);
+const MEMORY: Aspect = Aspect("peak memory", |it| &it.memory);
+const REQUESTS: Aspect = Aspect("requests for a commit", |it| &it.requests);
+
+pub fn history(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let (commits, aspects) = (50 * size, [(COMMIT, SAME), (FIRST_SYNC, Free), (MEMORY, Free)]);
+    vary(lab, size, &format!("{commits} older commits"), Fleet::plain(size).with_history(commits), aspects)
+}
+
+pub fn monorepo(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let (files, aspects) = (100 * size, [(COMMIT, SAME), (FIRST_SYNC, Free), (MEMORY, Free)]);
+    vary(lab, size, &format!("{files} unrelated files"), Fleet::plain(size).with_neighbours(files), aspects)
+}
+
+pub fn kustomize(lab: &mut Lab, size: usize) -> Vec<Row> {
+    vary(lab, size, "kustomize", Fleet::new(size, Shape::Kustomize), [(COMMIT, Free), (FIRST_SYNC, Free)])
+}
+
+pub fn helm(lab: &mut Lab, size: usize) -> Vec<Row> {
+    vary(lab, size, "Helm", Fleet::new(size, Shape::Helm), [(COMMIT, Free), (FIRST_SYNC, Free)])
+}
+
+pub fn mixed(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let aspects = [(COMMIT, Free), (FIRST_SYNC, Free), (MEMORY, Free)];
+    vary(lab, size, "four kinds", Fleet::new(size, Shape::Mixed), aspects)
+}
+
+pub fn large(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0)), (MEMORY, Within(10.0))];
+    let rows = vary(lab, size, "ten times the fleet", Fleet::plain(10 * size), aspects);
+    lab.close_cluster();
+    rows
+}
+
+pub fn busy(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let (plain, course) = (baseline(lab, size), Course { is_busy: true, ..course(lab) });
+    let own = trial::run(&mut lab.site(Fleet::plain(size)), Agent::default(), course);
+    compare(
+        "busy operator",
+        size,
+        &own,
+        ("plain", Some(&plain)),
+        [(COMMIT, Free), (EDIT, Free), (REQUESTS, Free)],
+    )
+}
+
+pub fn crowd(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let (plain, course, count) = (baseline(lab, size), course(lab), 10 * size);
+    let mut site = lab.site(Fleet::plain(size));
+    // In the fleet's own namespace, where no narrower watch can avoid them.
+    let strangers = (0..count).flat_map(|index| {
+        let metadata = json!({"name": format!("web-{index}"), "labels": {"app": "web"}});
+        let pod = json!({"schedulerName": "none", "containers": [{"name": "web", "image": "example.com/web:1"}]});
+        [
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}),
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(1000)}}),
+        ]
+    });
+    site.api.send(strangers.map(|object| api::create(&object, &site.namespace)));
+    let own = trial::run(&mut site, Agent::default(), course);
+    drop(site);
+    lab.close_cluster();
+    let (what, aspects) = (
+        format!("{count} other pods and Secrets each"),
+        [(MEMORY, SAME), (COMMIT, Free), (FIRST_SYNC, Free)],
+    );
+    compare(&what, size, &own, ("plain", Some(&plain)), aspects)
+}
+
+pub fn far(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let course = course(lab);
+    let proxy = Proxy::start(lab.cluster().port(), Duration::from_millis(30));
+    let measure = |lab: &mut Lab, run: &dyn Fn(&mut Site) -> Outcome| {
+        let mut site = lab.site(Fleet::plain(size));
+        site.user = proxy.reroute(&site.user);
+        run(&mut site)
+    };
+    let own = measure(lab, &|site| trial::run(site, Agent::default(), course));
+    let floor = lab.with(Tool::Floor, |lab| {
+        measure(lab, &|site| {
+            let floor = Floor::new(site);
+            trial::run(site, floor, course)
+        })
+    });
+    compare(
+        "30 ms away",
+        size,
+        &own,
+        ("floor", floor.as_ref()),
+        [(COMMIT, Free), (EDIT, Free), (FIRST_SYNC, Free)],
+    )
+}
+
+pub fn ready(lab: &mut Lab, size: usize) -> Vec<Row> {
+    lab.close_cluster();
+    let (cluster, size) = (Cluster::start(Options::operator(OPERATOR).nodes(4, 64)), size.min(20));
+    let own =
+        trial::run(&mut Site::new(&cluster, Fleet::plain(size)), Agent::awaiting_readiness(), course(lab));
+    eprintln!("        a commit's requests: {}", own.request_list.join(", "));
+    vec![
+        Row::new("with an operator: commit", size, &own.commit),
+        Row::new("with an operator: requests until ready", size, &own.requests).at_most(8.0),
+    ]
+}
+
+fn vary<const N: usize>(
+    lab: &mut Lab,
+    size: usize,
+    what: &str,
+    fleet: Fleet,
+    aspects: [(Aspect, Goal); N],
+) -> Vec<Row> {
+    let (plain, course, objects) = (baseline(lab, size), course(lab), fleet.objects().len());
+    let own = trial::run(&mut lab.site(fleet), Agent::default(), course);
+    compare(what, objects, &own, (&format!("plain, {size}"), Some(&plain)), aspects)
+}
+
+fn compare<const N: usize>(
+    what: &str,
+    size: usize,
+    own: &Outcome,
+    (name, other): (&str, Option<&Outcome>),
+    aspects: [(Aspect, Goal); N],
+) -> Vec<Row> {
+    let row = |(Aspect(aspect, pick), goal)| {
+        Row::new(format!("{what}: {aspect}"), size, pick(own)).against(rival(name, other.map(pick)), goal)
+    };
+    aspects.map(row).into()
+}
+
+fn baseline(lab: &mut Lab, size: usize) -> Outcome {
+    if !lab.baselines.contains_key(&size) {
+        let course = course(lab);
+        let outcome = trial::run(&mut lab.site(Fleet::plain(size)), Agent::default(), course);
+        lab.baselines.insert(size, outcome);
+    }
+    lab.baselines[&size].clone()
+}
+
+fn course(lab: &Lab) -> Course {
+    Course { rounds: lab.args.rounds, ..Course::default() }
+}
