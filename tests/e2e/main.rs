@@ -7,6 +7,7 @@ mod bad_input;
 mod check;
 mod deleting;
 mod diff;
+mod faults;
 mod import;
 mod layouts;
 mod moving;

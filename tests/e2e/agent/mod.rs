@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::support::manifests::{config_map, service};
 use crate::support::{NEW, OLD, Project};
-use install::Install;
+pub use install::Install;
 
 fn settings(value: &str) -> String {
     config_map("settings", json!({"a": value}))

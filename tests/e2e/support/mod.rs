@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use sandbox::{Cluster, Options};
 
-pub use agent::Agent;
+pub use agent::{Agent, unpack_report};
 pub use project::Project;
 pub use run::{Run, nimsync};
 

@@ -40,12 +40,16 @@ impl Proxy {
 
     /// The same user, with a kubeconfig that leads through this proxy.
     pub fn reroute(&self, user: &User) -> User {
-        let mut config: Value = serde_json::from_slice(&fs::read(&user.kubeconfig).unwrap()).unwrap();
-        config["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{}", self.port).into();
-        let kubeconfig = user.kubeconfig.with_added_extension(self.port.to_string());
-        fs::write(&kubeconfig, config.to_string()).unwrap();
-        User { name: user.name.clone(), kubeconfig }
+        reroute(user, self.port)
     }
+}
+
+pub(crate) fn reroute(user: &User, port: u16) -> User {
+    let mut config: Value = serde_json::from_slice(&fs::read(&user.kubeconfig).unwrap()).unwrap();
+    config["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{port}").into();
+    let kubeconfig = user.kubeconfig.with_added_extension(port.to_string());
+    fs::write(&kubeconfig, config.to_string()).unwrap();
+    User { name: user.name.clone(), kubeconfig }
 }
 
 async fn relay(mut client: TcpStream, target: u16, round_trip: Duration) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! A running cluster, behind a blocking API. Its methods panic on failure, as suits a test.
 
+mod faulty_proxy;
 mod objects;
 mod operator;
 mod users;
@@ -17,6 +18,8 @@ use crate::control_plane::ControlPlane;
 use crate::node::Nodes;
 use crate::wait::poll;
 use crate::{Node, Options, Process};
+
+pub use faulty_proxy::{Fault, FaultyProxy};
 
 pub struct Cluster {
     runtime: Runtime,

@@ -61,10 +61,11 @@ impl Cluster {
     /// Sends a merge patch as `kubectl patch` would, without the cost of running it.
     #[track_caller]
     pub fn patch(&self, kind: &str, namespace: &str, name: &str, patch: Value) -> Value {
-        must(
-            self.runtime
-                .block_on(self.client.managed_by("kubectl-patch").merge(kind, namespace, name, patch)),
-        )
+        must(self.try_patch(kind, namespace, name, patch))
+    }
+
+    pub fn try_patch(&self, kind: &str, namespace: &str, name: &str, patch: Value) -> Result<Value> {
+        self.runtime.block_on(self.client.managed_by("kubectl-patch").merge(kind, namespace, name, patch))
     }
 
     /// Asks for the object's deletion, if it exists, and does not wait.
