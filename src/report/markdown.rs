@@ -120,7 +120,8 @@ fn overview(page: &mut Page, diff: &Diff) {
 
 fn gpus(gpus: Gpus, models: &[ModelChange]) -> Option<String> {
     let shift = match gpus.before.checked_sub(gpus.after) {
-        Some(0) => String::new(),
+        Some(0) if models.iter().all(|model| model.before.gpus == model.after.gpus) => String::new(),
+        Some(0) => " (as many freed as taken)".into(),
         Some(freed) => format!(" ({freed} freed)"),
         None => format!(" ({} more)", gpus.after - gpus.before),
     };

@@ -13,7 +13,7 @@ use super::{Assumptions, Commit, Desired, Loader, Plan, Syncer};
 use crate::check::{Finding, has_errors};
 use crate::cluster::{Error, Mode, concurrently};
 use crate::manifest::{Id, Kind, Object};
-use crate::nim::gpus;
+use crate::nim::{self, gpus};
 use crate::plan::{self, Action, Change};
 use crate::report::{Deviation, Diff, SetReview, is_commit, short};
 use crate::source::Snapshot;
@@ -80,7 +80,7 @@ impl Syncer {
 
         let base = Desired::offline(&proposal.base, &assumed, None);
         let mut plan = match proposal.is_untrusted {
-            true => self.plan_untrusted(&proposal.head, &base).await?,
+            true => self.plan_untrusted(&proposal.head, &base, &current.desired).await?,
             false => self.plan(&proposal.head).await?,
         };
         plan.add_refusals();
@@ -95,11 +95,16 @@ impl Syncer {
 
     /// Like [`Self::plan`], but it looks up nothing that the commit names, and compares it only with members
     /// that hold no secret. All else is tried as if it were new, whether it exists or not.
-    async fn plan_untrusted(&mut self, commit: &Commit, base: &Desired) -> Result<Plan> {
+    async fn plan_untrusted(&mut self, commit: &Commit, base: &Desired, current: &Desired) -> Result<Plan> {
         let mut desired = self.normalize(commit).await?;
         if has_errors(&desired.findings) {
             return Ok(Plan::unworkable(desired));
         }
+        // A set's first model needs the nodes, which nothing has listed yet.
+        let homes = self.store.record.namespaces.clone();
+        let is_at_home = |id: &Id| homes.contains(&id.namespace);
+        let models = desired.objects.iter().filter(|it| it.id.kind.group == nim::GROUP && is_at_home(&it.id));
+        self.follow(&Desired::of("", current.all().chain(models).cloned().collect())).await?;
         let kinds: BTreeSet<_> = desired.objects.iter().map(|object| &object.id.kind).collect();
         self.platform.learn(&self.cluster, &kinds).await?;
         for id in desired.objects.iter().map(|object| &object.id) {
@@ -113,7 +118,6 @@ impl Syncer {
 
         let is_changed = |object: &Object| base.get(&object.id).is_none_or(|old| old.json != object.json);
         let is_member = |id: &Id| self.mirror.live.get(id).is_some();
-        let is_at_home = |id: &Id| self.store.record.namespaces.contains(&id.namespace);
         let mut tries = 0..MOST_TRIES;
         let (tried, untried): (Vec<_>, Vec<_>) = desired.objects.iter().cloned().partition(|object| {
             let may_be_tried = is_member(&object.id) || is_at_home(&object.id);

@@ -11,6 +11,7 @@ mod faults;
 mod import;
 mod layouts;
 mod moving;
+mod publishing;
 mod readiness;
 mod scale;
 mod schemas;

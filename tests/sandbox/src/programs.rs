@@ -24,6 +24,7 @@ pub enum Program {
     Helm,
     Sops,
     Gitea,
+    Actionlint,
     ArgoCd,
     Redis,
     /// For its libraries, which Redis needs.
@@ -61,6 +62,10 @@ const GITEA: Package = Package(
     "gitea-1.25.5-h6950dcc_0.conda",
     "cc3c56f4561c7ca362adb860708c3b686ff3ecaa31d70242cd59a77dd6c820ec",
 );
+const ACTIONLINT: Package = Package(
+    "actionlint-1.7.12-h8bc977c_0.conda",
+    "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
+);
 const ARGO_CD: Package = Package(
     "argocd-cli-3.4.3-ha770c72_0.conda",
     "168a21319ac98dd1275f133484d08936e771acf57e2de4f2eea80fae611d4fe4",
@@ -86,6 +91,7 @@ impl Program {
             Self::Helm => ("helm", HELM),
             Self::Sops => ("sops", SOPS),
             Self::Gitea => ("gitea", GITEA),
+            Self::Actionlint => ("actionlint", ACTIONLINT),
             Self::ArgoCd => ("argocd", ARGO_CD),
             Self::Redis => ("redis-server", REDIS),
             Self::OpenSsl => ("openssl", OPENSSL),
