@@ -26,6 +26,7 @@ mod preview;
 mod prune;
 mod release;
 mod review;
+mod settled;
 mod survey;
 mod track;
 
@@ -47,7 +48,7 @@ pub use planned::Plan;
 pub use platform::Platform;
 pub use review::Proposal;
 
-use crate::check::has_errors;
+use crate::check::{Schemas, has_errors};
 use crate::cluster::{Cluster, Mirror, Store};
 use crate::manifest::Id;
 use crate::nim::Version;
@@ -84,7 +85,7 @@ pub struct Syncer {
     options: Options,
     interest: Option<Arc<Interest>>,
     memos: desired::Memos,
-    settled: preview::Settled,
+    settled: settled::Settled,
     /// The last good commit, which stays enforced while later ones fail.
     enforced: Option<Arc<Desired>>,
     tracks: track::Tracks,
@@ -121,44 +122,64 @@ impl Syncer {
 
     /// Works out what the commit would change, and writes nothing.
     pub async fn plan(&mut self, commit: &Commit) -> Result<Plan> {
+        let mut plan = self.plan_writes(commit).await?;
+        plan.weigh(&self.mirror.live);
+        Ok(plan)
+    }
+
+    /// All of the plan that the apply must wait for. Each step works on fewer objects than the one before.
+    async fn plan_writes(&mut self, commit: &Commit) -> Result<Plan> {
         let mut desired = self.normalize(commit).await?;
         if has_errors(&desired.findings) {
             return Ok(Plan::unworkable(desired));
         }
-        let unseen = self.survey(&desired).await?;
-        self.examine(commit, &mut desired);
-        let steps = self.preview(&desired, &desired.objects, &unseen).await?;
+        let was_following = self.interest.is_some();
+        self.follow(&desired).await?;
+        let schemas = self.take_terms(commit, &mut desired);
+
+        let open: Vec<_> =
+            desired.objects.iter().filter(|it| !self.settled.holds(it, &self.mirror.live)).cloned().collect();
+        let unseen = self.survey(&desired, &open, was_following).await?;
+        let open = desired.adapt(&open, Some(&self.mirror.live));
+        let differing =
+            self.settled.sift(&open, &self.mirror.live, desired.terms(&self.store.set, self.options.adopt));
         let leaving = self.leaving(&desired).await?;
-        let mut plan = Plan::new(desired, steps, leaving);
-        plan.weigh(&self.mirror.live, &self.store.set);
-        Ok(plan)
+
+        let touched = differing
+            .iter()
+            .map(|it| &it.id)
+            .chain(leaving.iter().flat_map(|it| &it.change).map(|it| &it.id));
+        let news = desired::News { open: &open, touched: touched.collect() };
+        desired.check_against(&mut self.memos, &schemas, &self.mirror.live, self.platform.kubernetes, &news);
+        desired.findings.extend(self.blind_spots());
+        let steps = self.preview(&desired, &differing, &unseen).await?;
+        Ok(Plan::new(desired, steps, leaving, &self.mirror.live))
     }
 
-    /// Adapts and checks the objects, by what the mirror shows.
-    fn examine(&mut self, commit: &Commit, desired: &mut Desired) {
-        let live = &self.mirror.live;
+    /// Notes the operator and the autoscalers that the objects will meet, and returns the schemas that they must fit.
+    fn take_terms(&mut self, commit: &Commit, desired: &mut Desired) -> Schemas {
         let schemas = self.platform.schemas(&self.options.crds, commit);
-        let operator = self.platform.operator(self.options.operator, &schemas);
-        desired.adapt(operator, Some(live));
-        let previous = |id: &Id| live.get(id);
-        desired.check(&mut self.memos, &schemas, &previous, Some(live), self.platform.kubernetes);
-        desired.findings.extend(self.blind_spots());
-        desired.note_autoscalers(live, &self.store.set);
+        desired.operator = self.platform.operator(self.options.operator, &schemas);
+        desired.note_autoscalers(&self.mirror.live, &self.store.set);
+        self.settled.turn_to(desired);
+        schemas
     }
 
     /// Applies the commit unless it has errors or is held, and stores its report. It does not wait for readiness.
     pub async fn pass(&mut self, commit: &Commit) -> Result<Report> {
         let started = Timestamp::now();
         self.guard_source(commit)?;
-        let plan = self.plan(commit).await?;
-        let mut report = self.begin_report(commit, &plan, started);
+        let mut plan = self.plan_writes(commit).await?;
         if let Some((state, why)) = self.objection(commit, &plan) {
+            plan.weigh(&self.mirror.live);
+            let mut report = self.begin_report(commit, &plan, started);
             report.reject(state, why);
             return self.record_rejection(commit, report).await;
         }
         self.authorize(&plan).await?;
 
-        let Plan { desired, steps, leaving, .. } = plan;
+        let report = self.begin_report(commit, &plan, started);
+        let Plan { desired, steps, leaving, former, .. } = plan;
         let desired = Arc::new(desired);
         self.record_start(commit, &desired, report).await?;
         self.tracks.follow(&desired, &self.mirror.live);
@@ -166,7 +187,10 @@ impl Syncer {
         steps.iter().for_each(|step| self.tracks.stand(&step.object.id, track::Standing::Waiting));
         let (removals, leaving) =
             leaving.into_iter().partition(|it| desired.get_absent(&it.id).is_some() && it.is_deletion());
-        self.apply(&desired, steps, removals).await?;
+        let applied = self.apply(&desired, steps, removals).await;
+        // The ledger looks at every model and stops no commit, so the apply does not wait for it.
+        self.journal.note_ledger(desired.ledger(&former.objects(&desired), Some(&self.mirror.live)));
+        applied?;
         self.prune(&desired, leaving).await?;
         self.tracks.is_unfinished = false;
         self.observe().await?;

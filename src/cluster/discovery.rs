@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::client::Call;
 use super::{Cluster, Error};
-use crate::manifest::{Json, Kind};
+use crate::manifest::{Json, Kind, Object};
 
 /// A kind in one version.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +63,12 @@ impl Discovery {
     /// The resource in the version that the object is written in.
     pub fn of(&self, object: &Value) -> Option<&Resource> {
         self.versions(&Kind::of(object)).iter().find(|resource| object["apiVersion"] == *resource.api_version)
+    }
+
+    pub fn serves(&self, object: &Object) -> bool {
+        self.versions(&object.id.kind)
+            .iter()
+            .any(|resource| object.json["apiVersion"] == *resource.api_version)
     }
 
     /// Each kind, in its preferred version.

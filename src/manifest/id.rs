@@ -1,5 +1,7 @@
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::RwLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -42,7 +44,7 @@ impl Kind {
     }
 
     pub fn new(group: &str, name: &str) -> Self {
-        Self { group: group.to_owned().into(), name: name.to_owned().into() }
+        Self { group: intern(group), name: intern(name) }
     }
 
     /// The kind of an object, or of a reference that has `apiVersion` and `kind`.
@@ -73,6 +75,20 @@ impl Kind {
     }
 }
 
+/// A set has few kinds and many copies of each id, so each word is stored once. The table is bounded,
+/// since a pull request can make up kinds.
+fn intern(word: &str) -> Cow<'static, str> {
+    static WORDS: RwLock<BTreeSet<&str>> = RwLock::new(BTreeSet::new());
+    let known = WORDS.read().ok().and_then(|words| words.get(word).copied());
+    let added = || {
+        let mut words = WORDS.write().ok().filter(|words| words.len() < 2048 && word.len() < 256)?;
+        let word: &str = word.to_owned().leak();
+        words.insert(word);
+        Some(word)
+    };
+    known.or_else(added).map_or_else(|| word.to_owned().into(), Cow::Borrowed)
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &*self.group {
@@ -95,6 +111,15 @@ pub struct Id {
 impl Id {
     pub fn of(object: &Value) -> Self {
         Self { kind: Kind::of(object), namespace: object.namespace().into(), name: object.name().into() }
+    }
+
+    /// A test for being among sorted ids, which is far quicker than a search if it is asked in the same order.
+    pub fn among<'a>(sorted: impl Iterator<Item = &'a Id>) -> impl FnMut(&Id) -> bool {
+        let mut sorted = sorted.peekable();
+        move |id| {
+            while sorted.next_if(|other| *other < id).is_some() {}
+            sorted.peek() == Some(&id)
+        }
     }
 
     /// The one object that a person means by `name`, `Kind/name`, `namespace/name` or `Kind/namespace/name`.

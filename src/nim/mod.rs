@@ -17,7 +17,7 @@ mod version;
 
 pub use adapt::{Adapted, adapt};
 pub use model::{HELD, Model, Workload, models};
-pub use needs::references;
+pub use needs::{is_needed_by_others, references};
 pub use rendering::REPLACES;
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, protect, repairs, volumes};
 pub use rules::{Context, attach, check, check_object, check_set, explanations};

@@ -21,6 +21,11 @@ pub enum Usage<'a> {
     Auth(&'a Value),
 }
 
+/// Whether a change to an object of this kind can break another that stays as it is.
+pub fn is_needed_by_others(kind: &Kind) -> bool {
+    [Kind::SECRET, Kind::CONFIG_MAP, Kind::PVC, CACHE].contains(kind)
+}
+
 /// What to look up in the cluster so that an object can be checked.
 pub fn references(object: &Value) -> Vec<Id> {
     let mut ids: Vec<_> = needs(object).into_iter().map(|need| need.id).collect();

@@ -198,6 +198,11 @@ impl Draft {
         self.takeover.iter().for_each(|takeover| fields::remove(&takeover.stale, predicted));
     }
 
+    /// Whether the takeover only tidies up the owners, and so can follow the apply.
+    pub fn may_apply_first(&self) -> bool {
+        !self.is_adoption && !self.has_stale_fields()
+    }
+
     pub fn has_stale_fields(&self) -> bool {
         self.takeover.as_ref().is_some_and(|takeover| !takeover.stale.is_empty())
     }

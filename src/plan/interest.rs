@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::Set;
+use super::{Record, Set};
 use crate::manifest::{Id, Json, Kind, Object};
 use crate::{health, nim};
 
@@ -24,14 +24,14 @@ pub struct Interest {
 }
 
 impl Interest {
-    pub fn new<'a>(
-        set: &Set,
-        namespaces: &BTreeSet<String>,
-        objects: impl Iterator<Item = &'a Object>,
-    ) -> Self {
+    pub fn new<'a>(set: &Set, scope: &Record, objects: impl Iterator<Item = &'a Object>) -> Self {
         let mut stems: HashMap<_, HashMap<_, Vec<Id>>> =
-            namespaces.iter().map(|it| (it.clone(), HashMap::new())).collect();
+            scope.namespaces.iter().map(|it| (it.clone(), HashMap::new())).collect();
         let mut related = BTreeSet::new();
+        if scope.kinds.iter().any(|kind| kind.group == nim::GROUP) {
+            // Even if the last model is leaving: its volumes must be seen, and who else uses them.
+            related.extend([Kind::PVC, nim::CACHE, nim::SERVICE]);
+        }
         for Object { id, json, .. } in objects {
             let models = nim::models(json);
             let others = models.iter().flat_map(|model| [Some(model.id.clone()), model.cache()]).flatten();
@@ -51,6 +51,18 @@ impl Interest {
             }
         }
         Self { set: set.clone(), stems, related }
+    }
+
+    /// Whether all that matters to `other` does to this too.
+    pub fn includes(&self, other: &Interest) -> bool {
+        let has = |namespace, stem, id| {
+            self.stems[namespace].get(stem).is_some_and(|ids: &Vec<Id>| ids.contains(id))
+        };
+        self.related.is_superset(&other.related)
+            && other.stems.iter().all(|(namespace, stems)| {
+                self.stems.contains_key(namespace)
+                    && stems.iter().all(|(stem, ids)| ids.iter().all(|id| has(namespace, stem, id)))
+            })
     }
 
     /// Whether every object of the kind is kept whole, in the set's namespaces.
@@ -159,7 +171,7 @@ mod tests {
         let long = "x".repeat(63);
         let members =
             ["llama", &long].map(|name| Object::new(object("Service", "nim", name), Default::default()));
-        let interest = Interest::new(&Set::new("a", "b"), &BTreeSet::new(), members.iter());
+        let interest = Interest::new(&Set::new("a", "b"), &Record::default(), members.iter());
         let is_kept = |kind, namespace, name: &str| interest.keep(object(kind, namespace, name)).is_some();
         assert!(is_kept("Pod", "nim", "llama-6c4f-zxwwk"));
         assert!(is_kept("Event", "nim", "llama.18a3"));

@@ -186,7 +186,7 @@ impl Syncer {
         loop {
             self.relearn().await?;
             let discovery = self.cluster.discovery();
-            if users.iter().all(|object| discovery.of(&object.json).is_some()) || Instant::now() > deadline {
+            if users.iter().all(|object| discovery.serves(object)) || Instant::now() > deadline {
                 return self.follow(desired).await;
             }
             sleep(Duration::from_millis(25)).await;
@@ -218,10 +218,21 @@ async fn write(
             (draft, _) = without_usurpers(cluster, &draft, live, &error).await.ok_or(error)?;
         }
         let answer = async {
-            if let Some(patch) = draft.takeover_patch() {
-                cluster.patch(&resource, &object.id, None, patch).await?;
+            let patch = async |patch: Value| cluster.patch(&resource, &object.id, None, &patch).await;
+            let Some(takeover) = draft.takeover_patch() else {
+                return cluster.apply(&draft.body, Mode::Write).await;
+            };
+            if !draft.may_apply_first() {
+                patch(takeover.clone()).await?;
+                return cluster.apply(&draft.body, Mode::Write).await;
             }
-            cluster.apply(&draft.body, Mode::Write).await
+            // Undoing an edit takes the field back, which seldom leaves anything to take over.
+            let applied = cluster.apply(&draft.body, Mode::Write).await?;
+            let rest = match plan::compare(object, Some(&applied), terms) {
+                Comparison::Differs(rest) => rest.takeover_patch().cloned(),
+                _ => None,
+            };
+            if let Some(takeover) = rest { patch(takeover).await } else { Ok(applied) }
         };
         match answer.await {
             Err(error) if attempt < ATTEMPTS && error.is_about_old_owners() => {

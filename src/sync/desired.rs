@@ -46,6 +46,16 @@ type Placement = (String, BTreeMap<Kind, bool>);
 pub(super) struct Memos {
     normalized: Keyed<Placement, Result<Arc<Object>, Box<Finding>>>,
     checked: Keyed<(Option<Operator>, Schemas), Vec<Finding>>,
+    /// The objects on which the checks of the whole set last found something.
+    faulted: BTreeSet<Id>,
+}
+
+/// What is new in a pass.
+pub(super) struct News<'a> {
+    /// The objects that were not known to be as Git has them.
+    pub open: &'a [Arc<Object>],
+    /// Those that are indeed not, and those that leave.
+    pub touched: BTreeSet<&'a Id>,
 }
 
 impl Desired {
@@ -55,8 +65,24 @@ impl Desired {
         let mut memos = Memos::default();
         let mut desired =
             Self::normalize(commit, assumed.namespace, &mut memos, |kind| is_namespaced(kind, &schemas));
-        desired.adapt(super::Platform::default().operator(assumed.operator, &schemas), None);
-        desired.check(&mut memos, &schemas, &|id| Some(&base?.get(id)?.json), None, None);
+        desired.operator = super::Platform::default().operator(assumed.operator, &schemas);
+        desired.adapt(&desired.objects.clone(), None);
+        desired.check_each(&mut memos, &schemas);
+        // Half a set would seem to lack what is only unreadable.
+        if desired.is_whole {
+            let (objects, operator) = (&desired.objects[..], desired.operator);
+            let previous = &|id: &Id| Some(&base?.get(id)?.json);
+            let context = nim::Context {
+                objects,
+                subjects: objects,
+                previous,
+                live: None,
+                operator,
+                schemas: &schemas,
+                kubernetes: None,
+            };
+            desired.finish_checks(nim::check_set(&context));
+        }
         desired
     }
 
@@ -76,7 +102,8 @@ impl Desired {
     ) -> Self {
         let rendered = &commit.rendered;
         let namespace = namespace.or(rendered.config.namespace.as_deref()).unwrap_or("default");
-        let kinds: BTreeSet<_> = rendered.objects.iter().map(|object| &object.id.kind).collect();
+        let mut kinds = BTreeSet::new();
+        kinds.extend(rendered.objects.iter().map(|object| &object.id.kind));
         let scopes: BTreeMap<_, _> =
             kinds.into_iter().map(|kind| (kind.clone(), is_namespaced(kind))).collect();
         let memo = memos.normalized.within((namespace.to_owned(), scopes.clone()));
@@ -121,39 +148,74 @@ impl Desired {
         }
     }
 
-    pub(super) fn adapt(&mut self, operator: Option<Operator>, live: Option<&Live>) {
-        self.operator = operator;
-        for object in std::mem::take(&mut self.objects) {
-            let adapted = nim::adapt(&object, operator, live);
+    /// Adapts these of its objects, and returns those of them that are to be applied.
+    pub(super) fn adapt(&mut self, objects: &[Arc<Object>], live: Option<&Live>) -> Vec<Arc<Object>> {
+        let mut present = Vec::new();
+        for object in objects {
+            let adapted = nim::adapt(object, self.operator, live);
             self.findings.extend(adapted.findings);
-            if adapted.absent { &mut self.absent } else { &mut self.objects }.push(adapted.object);
+            if !Arc::ptr_eq(object, &adapted.object)
+                && let Ok(index) = self.objects.binary_search_by(|other| other.id.cmp(&object.id))
+            {
+                self.objects[index] = adapted.object.clone();
+            }
+            if adapted.absent { &mut self.absent } else { &mut present }.push(adapted.object);
         }
+        if !self.absent.is_empty() {
+            self.objects
+                .retain(|object| self.absent.binary_search_by(|absent| absent.id.cmp(&object.id)).is_err());
+        }
+        present
     }
 
-    pub(super) fn check<'a>(
+    /// Looks again only at the objects whose findings may have changed since the last pass.
+    pub(super) fn check_against(
         &mut self,
         memos: &mut Memos,
         schemas: &Schemas,
-        previous: &dyn Fn(&Id) -> Option<&'a Value>,
-        live: Option<&Live>,
+        live: &Live,
         kubernetes: Option<(u32, u32)>,
+        news: &News,
     ) {
+        let mut subjects = self.objects.clone();
+        if !news.touched.iter().any(|id| nim::is_needed_by_others(&id.kind)) {
+            let mut ids: BTreeSet<&Id> = news.open.iter().map(|object| &object.id).collect();
+            ids.extend(&memos.faulted);
+            subjects.retain(|object| object.id.kind == nim::PIPELINE || ids.contains(&object.id));
+        }
+        let previous = |id: &Id| match self.get(id).filter(|_| !news.touched.contains(id)) {
+            // The same value, so that no rule looks for an edit among the defaults and the operator's rewrites.
+            Some(same) if id.kind != nim::CACHE => Some(&same.json),
+            _ => live.get(id),
+        };
+        let context = nim::Context {
+            objects: &self.objects,
+            subjects: &subjects,
+            previous: &previous,
+            live: Some(live),
+            operator: self.operator,
+            schemas,
+            kubernetes,
+        };
+        let findings = nim::check_set(&context);
+        memos.faulted = findings.iter().filter_map(|finding| finding.object.clone()).collect();
+        self.check_each(memos, schemas);
+        self.finish_checks(findings);
+    }
+
+    fn check_each(&mut self, memos: &mut Memos, schemas: &Schemas) {
         let memo = memos.checked.within((self.operator, schemas.clone()));
         for object in &self.objects {
             self.findings
                 .extend_from_slice(memo.get(object, || nim::check_object(object, self.operator, schemas)));
         }
         memo.end_round();
-        // Half a set would seem to lack what is only unreadable.
-        if self.is_whole {
-            let (objects, operator) = (&self.objects[..], self.operator);
-            let context =
-                nim::Context { objects, previous: &|id| previous(id), live, operator, schemas, kubernetes };
-            self.findings.extend(nim::check_set(&context));
-            let (dependencies, findings) = plan::dependencies(&[&self.objects[..], &self.absent].concat());
-            self.findings.extend(findings);
-            self.dependencies = dependencies;
-        }
+    }
+
+    fn finish_checks(&mut self, of_the_set: Vec<Finding>) {
+        let (dependencies, findings) = plan::dependencies(&[&self.objects[..], &self.absent].concat());
+        self.findings.extend(of_the_set.into_iter().chain(findings));
+        self.dependencies = dependencies;
     }
 
     /// An autoscaler counts if Git declares it, or if it is live and not a member that is leaving.
@@ -166,6 +228,18 @@ impl Desired {
 
     pub fn get(&self, id: &Id) -> Option<&Arc<Object>> {
         self.objects.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &self.objects[index])
+    }
+
+    /// The objects that are not the very same in `other`, provided that both have the same ids.
+    pub(super) fn edits_of<'a>(&'a self, other: &Desired) -> Option<Vec<&'a Object>> {
+        let (mut present, mut absent) = (other.objects.iter().peekable(), other.absent.iter().peekable());
+        let mut edits = Vec::new();
+        for new in &self.objects {
+            let is_its = |old: &&Arc<Object>| Arc::ptr_eq(old, new) || old.id == new.id;
+            let old = present.next_if(is_its).or_else(|| absent.next_if(is_its))?;
+            edits.extend((!Arc::ptr_eq(old, new)).then_some(&**new));
+        }
+        present.chain(absent).next().is_none().then_some(edits)
     }
 
     pub(super) fn declared(&self, id: &Id) -> Option<&Arc<Object>> {
@@ -184,10 +258,15 @@ impl Desired {
         Terms { set, config: &self.config, autoscaled: &self.autoscaled, adopt }
     }
 
+    pub(super) fn ledger(&self, before: &[&Value], live: Option<&Live>) -> Ledger {
+        let ledger = gpus::ledger(before, &self.jsons(), live, self.config.gpu_budget);
+        Ledger { findings: nim::attach(&self.objects, ledger.findings), ..ledger }
+    }
+
     /// Counts the GPUs, and adds what the ledger finds to the findings.
     pub fn weigh(&mut self, before: &[&Value], live: Option<&Live>) -> Ledger {
-        let mut ledger = gpus::ledger(before, &self.jsons(), live, self.config.gpu_budget);
-        self.findings.extend(nim::attach(&self.objects, std::mem::take(&mut ledger.findings)));
+        let mut ledger = self.ledger(before, live);
+        self.findings.append(&mut ledger.findings);
         ledger
     }
 

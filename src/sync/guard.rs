@@ -101,7 +101,7 @@ impl Syncer {
         let defined: BTreeSet<_> = commit.own_crds.iter().map(|crd| Kind::defined_by(crd)).collect();
         let written = &commit.rendered.objects;
         let mut discovery = self.cluster.discovery();
-        if self.interest.is_some() && written.iter().any(|object| discovery.of(&object.json).is_none()) {
+        if self.interest.is_some() && written.iter().any(|object| !discovery.serves(object)) {
             self.relearn().await?;
             discovery = self.cluster.discovery();
         }
@@ -128,7 +128,7 @@ impl Syncer {
         };
         for object in &desired.objects {
             let Id { kind, namespace, name } = &object.id;
-            if discovery.of(&object.json).is_none() && !defined.contains(kind) && !discovery.is_stale(kind) {
+            if !discovery.serves(object) && !defined.contains(kind) && !discovery.is_stale(kind) {
                 desired.findings.push(unknown_kind(object));
             } else if !self.allows(&object.id) {
                 let allowed = Vec::from_iter(self.options.allowed_namespaces.iter().cloned()).join(", ");

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::{Commit, Desired, Plan, Syncer};
 use crate::check::Finding;
+use crate::nim::gpus::Ledger;
 use crate::plan::{Change, Record};
 use crate::report::{ClusterName, Drift, Report, State, short};
 
@@ -46,6 +47,12 @@ impl Journal {
     pub fn note_drift(&mut self, drift: Drift) {
         tracing::warn!(object = %drift.id, fields = drift.fields.join(", "), manager = drift.manager, "{}", drift.outcome());
         self.drifts.push(drift);
+    }
+
+    pub fn note_ledger(&mut self, ledger: Ledger) {
+        let Some(report) = &mut self.planned else { return };
+        (report.gpus, report.models) = (ledger.gpus, ledger.models);
+        report.findings.extend(ledger.findings);
     }
 
     /// Takes back changes that the pass will not make after all.

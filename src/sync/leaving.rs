@@ -49,9 +49,8 @@ impl Leaving {
 impl Syncer {
     pub(super) async fn leaving(&self, desired: &Desired) -> Result<Vec<Leaving>> {
         let (live, set) = (&self.mirror.live, &self.store.set);
-        let gone = live
-            .iter()
-            .filter(|(id, object)| desired.get(id).is_none() && set.owns(object) && self.allows(id));
+        let mut is_wanted = Id::among(desired.objects.iter().map(|object| &object.id));
+        let gone = live.iter().filter(|(id, object)| !is_wanted(id) && set.owns(object) && self.allows(id));
         let mut gone: Vec<_> = gone.filter(|(id, _)| self.store.record.suspension_of(id).is_none()).collect();
         if !gone.is_empty() {
             // One object can show under two API groups.

@@ -1,6 +1,7 @@
 //! What a commit would do to the cluster, and what speaks against it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -8,9 +9,9 @@ use super::Desired;
 use super::leaving::Leaving;
 use super::preview::{Step, Way, is_schema_error};
 use crate::check::{Finding, Severity};
-use crate::manifest::{Id, Json, Kind, Live};
+use crate::manifest::{Id, Kind, Live};
 use crate::nim::gpus::Ledger;
-use crate::plan::{self, Action, Change, Set};
+use crate::plan::{self, Action, Change};
 use crate::report::Diff;
 
 pub struct Plan {
@@ -18,14 +19,33 @@ pub struct Plan {
     pub ledger: Ledger,
     pub(super) steps: Vec<Step>,
     pub(super) leaving: Vec<Leaving>,
+    pub(super) former: Former,
+}
+
+/// What each object that the plan touches was before, if it was there.
+#[derive(Default)]
+pub(super) struct Former(BTreeMap<Id, Option<Arc<Value>>>);
+
+impl Former {
+    /// The whole set as it was. What the plan does not touch is as Git has it.
+    pub fn objects<'a>(&'a self, desired: &'a Desired) -> Vec<&'a Value> {
+        let untouched = desired.objects.iter().filter(|object| !self.0.contains_key(&object.id));
+        untouched.map(|object| &object.json).chain(self.0.values().flatten().map(Arc::as_ref)).collect()
+    }
 }
 
 impl Plan {
     pub(super) fn unworkable(desired: Desired) -> Self {
-        Self { desired, ledger: Ledger::default(), steps: Vec::new(), leaving: Vec::new() }
+        Self {
+            desired,
+            ledger: Ledger::default(),
+            steps: Vec::new(),
+            leaving: Vec::new(),
+            former: Former::default(),
+        }
     }
 
-    pub(super) fn new(mut desired: Desired, steps: Vec<Step>, leaving: Vec<Leaving>) -> Self {
+    pub(super) fn new(mut desired: Desired, steps: Vec<Step>, leaving: Vec<Leaving>, live: &Live) -> Self {
         let redefined = redefined_kinds(&steps);
         let is_accepted = |id: &Id| {
             let step = steps.binary_search_by(|step| step.object.id.cmp(id)).map(|index| &steps[index].way);
@@ -44,18 +64,18 @@ impl Plan {
                 desired.findings.push(finding.on(object, "metadata.name").fix(fix));
             }
         }
-        Self { steps, leaving, ..Self::unworkable(desired) }
+        let touched = steps
+            .iter()
+            .map(|step| &step.object.id)
+            .chain(leaving.iter().flat_map(|it| &it.change).map(|it| &it.id));
+        let former = Former(touched.map(|id| (id.clone(), live.share(id))).collect());
+        Self { steps, leaving, former, ..Self::unworkable(desired) }
     }
 
-    pub(super) fn weigh(&mut self, live: &Live, set: &Set) {
-        let is_counted = |id: &Id, object: &Value| {
-            id.kind.group == crate::nim::GROUP
-                && (self.desired.get(id).is_some()
-                    || set.owns(object) && object.annotation(plan::KEPT).is_none())
-        };
-        let before: Vec<_> =
-            live.iter().filter(|(id, object)| is_counted(id, object)).map(|(_, object)| object).collect();
-        self.ledger = self.desired.weigh(&before, Some(live));
+    pub(super) fn weigh(&mut self, live: &Live) {
+        let mut ledger = self.desired.ledger(&self.former.objects(&self.desired), Some(live));
+        self.desired.findings.append(&mut ledger.findings);
+        self.ledger = ledger;
     }
 
     /// Adds what the server said to the dry runs, for commands that go no further.

@@ -1,6 +1,6 @@
 //! Compares each object locally, and asks the server's dry run only about those that differ.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use super::survey::Unseen;
 use super::{Desired, Syncer};
 use crate::check::{Finding, Schemas, Severity};
 use crate::cluster::{Error, Mode, concurrently};
-use crate::manifest::{Id, Ignore, Json, Object};
+use crate::manifest::{Id, Json, Object};
 use crate::plan::{self, Change, Comparison, Draft};
 
 /// An object that is not as Git has it.
@@ -35,32 +35,6 @@ pub(super) enum Way {
     Refuse(String),
 }
 
-/// The objects that were found to be as Git has them, each with the live version that was.
-#[derive(Default)]
-pub(super) struct Settled {
-    objects: HashMap<Id, (Arc<Object>, String)>,
-    terms: (Vec<Ignore>, BTreeSet<Id>),
-}
-
-impl Settled {
-    pub fn has(&self, object: &Arc<Object>) -> bool {
-        self.version(object).is_some()
-    }
-
-    fn version(&self, object: &Arc<Object>) -> Option<&str> {
-        let (known, version) = self.objects.get(&object.id)?;
-        (Arc::ptr_eq(known, object) || known.json == object.json).then_some(version)
-    }
-
-    pub fn insert(&mut self, object: &Arc<Object>, live: &Value) {
-        self.objects.insert(object.id.clone(), (object.clone(), live.resource_version().to_owned()));
-    }
-
-    pub fn remove(&mut self, id: &Id) {
-        self.objects.remove(id);
-    }
-}
-
 impl Syncer {
     pub(super) async fn preview(
         &mut self,
@@ -68,16 +42,7 @@ impl Syncer {
         objects: &[Arc<Object>],
         unseen: &Unseen,
     ) -> Result<Vec<Step>> {
-        if (&self.settled.terms.0, &self.settled.terms.1) != (&desired.config.ignore, &desired.autoscaled) {
-            self.settled = Settled {
-                objects: HashMap::new(),
-                terms: (desired.config.ignore.clone(), desired.autoscaled.clone()),
-            };
-        }
-        let live = &self.mirror.live;
-        let is_settled = |object: &Arc<Object>| {
-            live.get(&object.id).is_some_and(|it| Some(it.resource_version()) == self.settled.version(object))
-        };
+        let is_settled = |object| self.settled.holds(object, &self.mirror.live);
         let doubted: BTreeSet<&Id> =
             desired.findings.iter().filter(|it| is_schema_error(it)).flat_map(|it| &it.object).collect();
         let open =

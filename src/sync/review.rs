@@ -8,6 +8,7 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 
+use super::desired::News;
 use super::preview::{Step, Way};
 use super::{Assumptions, Commit, Desired, Loader, Plan, Syncer};
 use crate::check::{Finding, has_errors};
@@ -113,7 +114,10 @@ impl Syncer {
                 self.mirror.live.forget(id);
             }
         }
-        self.examine(commit, &mut desired);
+        let schemas = self.take_terms(commit, &mut desired);
+        let all = desired.adapt(&desired.objects.clone(), Some(&self.mirror.live));
+        let news = News { open: &all, touched: all.iter().map(|object| &object.id).collect() };
+        desired.check_against(&mut self.memos, &schemas, &self.mirror.live, self.platform.kubernetes, &news);
         desired.weigh(&base.jsons(), Some(&self.mirror.live));
 
         let is_changed = |object: &Object| base.get(&object.id).is_none_or(|old| old.json != object.json);
@@ -140,7 +144,7 @@ impl Syncer {
         steps.extend(self.preview(&desired, &members, &Default::default()).await?);
         steps.extend(untried.into_iter().map(|object| Step { object, change: None, way: Way::Apply(None) }));
         steps.sort_by(|a, b| a.object.id.cmp(&b.object.id));
-        Ok(Plan::new(desired, steps, Vec::new()))
+        Ok(Plan::new(desired, steps, Vec::new(), &self.mirror.live))
     }
 
     /// The server validates before it notices that a name is taken, so the answer does not tell if it is.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Desired, Syncer};
 use crate::check::Finding;
 use crate::cluster::{Cluster, Error, Query, Resource, Want, concurrently};
-use crate::manifest::{Id, Kind};
+use crate::manifest::{Id, Kind, Object};
 use crate::nim;
 use crate::plan::Interest;
 
@@ -22,19 +22,26 @@ const FEW: usize = 4;
 pub type Unseen = BTreeMap<Id, Error>;
 
 impl Syncer {
-    pub(super) async fn survey(&mut self, desired: &Desired) -> Result<Unseen> {
-        let was_following = self.interest.is_some();
-        self.follow(desired).await?;
-
+    /// Reads what no watch brings: those of the `open` objects that lack the set's label, and what they need.
+    pub(super) async fn survey(
+        &mut self,
+        desired: &Desired,
+        open: &[Arc<Object>],
+        was_following: bool,
+    ) -> Result<Unseen> {
         let (live, set) = (&self.mirror.live, &self.store.set);
         let is_known = |id: &Id| match live.get(id) {
             Some(object) if set.labels(object) => true,
             _ => Interest::keeps_all(&id.kind) && live.sees(&id.kind, &id.namespace),
         };
         let strangers: Vec<Id> =
-            desired.all().map(|object| &object.id).filter(|id| !is_known(id)).cloned().collect();
-        let unsettled = desired.objects.iter().filter(|object| !self.settled.has(object));
-        let needed = unsettled.flat_map(|object| nim::references(&object.json)).chain(live.absent().cloned());
+            open.iter().map(|object| &object.id).filter(|id| !is_known(id)).cloned().collect();
+        let needed = open.iter().flat_map(|object| nim::references(&object.json));
+        // An edit that adds no need asks for nothing, unless something was missing.
+        let had = |id: &Id| self.enforced.as_ref()?.get(id).map(|old| nim::references(&old.json));
+        let is_as_before = open.iter().all(|object| had(&object.id) == Some(nim::references(&object.json)));
+        let needed =
+            needed.filter(|id| !is_as_before || live.get(id).is_none()).chain(live.absent().cloned());
         let needed: BTreeSet<Id> = needed.filter(|id| !is_known(id) && desired.get(id).is_none()).collect();
 
         let (members, references) =
@@ -71,33 +78,34 @@ impl Syncer {
 
     /// Lists and watches the set's kinds, past and wanted, and those that their verdicts read.
     pub(super) async fn follow(&mut self, desired: &Desired) -> Result<()> {
-        let enforced = self.enforced.clone().filter(|enforced| !std::ptr::eq(&**enforced, desired));
-        let leaving =
-            enforced.iter().flat_map(|enforced| enforced.all()).filter(|old| desired.get(&old.id).is_none());
-        let objects: Vec<_> = desired.all().chain(leaving).map(Arc::as_ref).collect();
+        let enforced = self.enforced.clone();
+        let edits = enforced.as_ref().and_then(|enforced| desired.edits_of(enforced));
+        // The commit in force stays so if this one fails.
+        let others = enforced.iter().filter(|_| edits.is_none()).flat_map(|enforced| enforced.all());
+        let objects: Vec<_> = others.chain(desired.all()).map(Arc::as_ref).collect();
         let mut scope = self.store.record.clone();
         scope.cover(objects.iter().map(|object| &object.id));
         scope.namespaces.retain(|namespace| self.allows_namespace(namespace));
-
-        let mut interest = Interest::new(&self.store.set, &scope.namespaces, objects.iter().copied());
-        if scope.kinds.iter().any(|kind| kind.group == nim::GROUP) {
-            // Even if the last model is leaving: its volumes must be seen, and who else uses them.
-            interest.related.extend([Kind::PVC, nim::CACHE, nim::SERVICE]);
-        }
-        let interest = Arc::new(interest);
-        if self.interest.as_ref() != Some(&interest) {
-            let keeper = interest.clone();
-            self.mirror.keep(Arc::new(move |object| keeper.keep(object)));
-            // What is no longer followed would go stale.
-            self.mirror
-                .live
-                .retain(|object| !interest.related.contains(&Kind::of(object)) || interest.wants(object));
-            self.interest = Some(interest.clone());
-        }
+        let is_covered = |interest: &Arc<Interest>| {
+            edits.as_ref().is_some_and(|edits| {
+                interest.includes(&Interest::new(&self.store.set, &scope, edits.iter().copied()))
+            })
+        };
+        let interest = match self.interest.clone().filter(is_covered) {
+            Some(interest) => interest,
+            None => {
+                let old = enforced
+                    .iter()
+                    .filter(|_| edits.is_some())
+                    .flat_map(|enforced| enforced.all())
+                    .map(Arc::as_ref);
+                self.take_interest(Interest::new(&self.store.set, &scope, old.chain(objects.iter().copied())))
+            }
+        };
 
         let discovery = self.cluster.discovery();
-        let written: BTreeMap<&Kind, &Value> =
-            objects.iter().map(|object| (&object.id.kind, &object.json)).collect();
+        let firsts = objects.chunk_by(|a, b| a.id.kind == b.id.kind).map(|run| run[0]);
+        let written: BTreeMap<&Kind, &Value> = firsts.map(|object| (&object.id.kind, &object.json)).collect();
         let want = |kind: &Kind| {
             let resource =
                 written.get(kind).and_then(|json| discovery.of(json)).or(discovery.preferred(kind))?;
@@ -134,6 +142,17 @@ impl Syncer {
             .map(|(_, error)| error)
             .or(self.mirror.outage())
             .map_or(Ok(()), |error| Err(error.clone().into()))
+    }
+
+    fn take_interest(&mut self, interest: Interest) -> Arc<Interest> {
+        let interest = Arc::new(interest);
+        let keeper = interest.clone();
+        self.mirror.keep(Arc::new(move |object| keeper.keep(object)));
+        // What is no longer followed would go stale.
+        self.mirror
+            .live
+            .retain(|object| !interest.related.contains(&Kind::of(object)) || interest.wants(object));
+        self.interest.insert(interest).clone()
     }
 
     /// Says what could not be listed, and so is missing from the checks, the verdicts or the deletions.

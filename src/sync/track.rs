@@ -77,32 +77,35 @@ impl Track {
 impl Tracks {
     /// Turns to another commit, and notes what was failing before it.
     pub fn follow(&mut self, desired: &Desired, live: &Live) {
-        let is_over =
-            |id: &Id, track: &Track| desired.declared(id).is_none() && track.standing != Standing::Leaving;
-        for id in
-            Vec::from_iter(self.all.iter().filter(|(id, track)| is_over(id, track)).map(|(id, _)| id.clone()))
-        {
-            self.remove(&id);
-        }
-        for id in desired.all().map(|object| &object.id) {
-            match self.all.get_mut(id) {
-                Some(track) => {
-                    track.was_failing =
-                        track.verdict.state == State::Failed && track.standing == Standing::Applied;
-                    let standing = std::mem::replace(&mut track.standing, Standing::Applied);
-                    if standing != Standing::Applied || track.repair_fault.is_some() {
-                        self.dirty.insert(id.clone());
-                    }
-                }
-                None => {
-                    let mut track = Track::new(live.get(id));
-                    let verdict =
-                        live.get(id).map(|object| nim::verdict(object, &track.scene(live), desired.operator));
-                    track.was_failing = verdict.is_some_and(|verdict| verdict.state == State::Failed);
-                    self.all.insert(id.clone(), track);
-                    self.stand(id, Standing::Applied);
-                }
+        if !self.all.keys().eq(desired.all().map(|object| &object.id)) {
+            let is_over = |id: &Id, track: &Track| {
+                desired.declared(id).is_none() && track.standing != Standing::Leaving
+            };
+            for id in Vec::from_iter(
+                self.all.iter().filter(|(id, track)| is_over(id, track)).map(|(id, _)| id.clone()),
+            ) {
+                self.remove(&id);
             }
+        }
+        for (id, track) in &mut self.all {
+            track.was_failing = track.verdict.state == State::Failed && track.standing == Standing::Applied;
+            let is_unfinished = track.standing != Standing::Applied || track.repair_fault.is_some();
+            if is_unfinished && desired.declared(id).is_some() {
+                track.standing = Standing::Applied;
+                self.dirty.insert(id.clone());
+            }
+        }
+        let mut is_known = Id::among(self.all.keys());
+        let present = desired.objects.iter().filter(move |object| !is_known(&object.id));
+        let new: Vec<_> =
+            present.chain(desired.absent.iter().filter(|it| !self.all.contains_key(&it.id))).collect();
+        for id in new.into_iter().map(|object| &object.id) {
+            let mut track = Track::new(live.get(id));
+            let verdict =
+                live.get(id).map(|object| nim::verdict(object, &track.scene(live), desired.operator));
+            track.was_failing = verdict.is_some_and(|verdict| verdict.state == State::Failed);
+            self.all.insert(id.clone(), track);
+            self.stand(id, Standing::Applied);
         }
     }
 

@@ -24,7 +24,7 @@ const FROZEN: [(Kind, &str); 3] =
 fn check(set: &Set) -> Vec<Finding> {
     let schemas = set.context.schemas;
     let mut findings = Vec::new();
-    for object in set.context.objects {
+    for object in set.context.subjects {
         let (kind, has_crd) = (&object.id.kind, schemas.knows(&object.id.kind));
         let is_replaced = object.json.annotation("nimsync.dev/replace") == Some("allow") && *kind != CACHE;
         let is_checked = !is_replaced && (has_crd || kind.group == GROUP);

@@ -20,7 +20,7 @@ fn check(set: &Set) -> Vec<Finding> {
     if missing.is_empty() {
         return Vec::new();
     }
-    let all = set.subjects.iter().flat_map(|subject| claims(&subject.object.json));
+    let all = set.context.objects.iter().flat_map(|object| claims(&object.json));
     let created: HashSet<_> = all.filter(Claim::is_created).map(|claim| claim.id).collect();
     missing
         .into_iter()

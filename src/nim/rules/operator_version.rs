@@ -19,7 +19,9 @@ pub const RULE: Rule = Rule {
 fn check(set: &Set) -> Vec<Finding> {
     let note = |message: String, fix: &str| vec![Finding::note(RULE.about.name, message).fix(fix)];
     match set.context.operator {
-        _ if set.subjects.is_empty() => Vec::new(),
+        _ if !set.context.objects.iter().any(|object| object.id.kind.group == crate::nim::GROUP) => {
+            Vec::new()
+        }
         None => note(
             "the operator's version is unknown, so the faults of particular releases were not looked for"
                 .into(),

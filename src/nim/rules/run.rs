@@ -13,6 +13,8 @@ use crate::nim::{GROUP, Operator};
 pub struct Context<'a> {
     /// Adapted, with their namespaces filled in, and sorted by id.
     pub objects: &'a [Arc<Object>],
+    /// Those of them to check. The others are only looked up.
+    pub subjects: &'a [Arc<Object>],
     /// The object as it is live, or in the base commit.
     pub previous: &'a dyn Fn(&Id) -> Option<&'a Value>,
     pub live: Option<&'a Live>,

@@ -23,7 +23,7 @@ pub fn find<'a>(objects: &'a [Arc<Object>], id: &Id) -> Option<&'a Object> {
 impl<'a> Set<'a> {
     pub fn new(context: &Context<'a>) -> Self {
         let ours = context
-            .objects
+            .subjects
             .iter()
             .filter(|object| object.id.kind.group == GROUP && !object.json["sops"].is_object());
         let subjects: Vec<_> = ours.map(|object| Subject::new(object, context.operator)).collect();

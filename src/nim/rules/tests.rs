@@ -43,6 +43,7 @@ fn run(case: &str) -> Vec<Finding> {
     let objects = read(objects);
     let schemas: Schemas = objects.iter().map(|object| object.json.clone()).collect();
     check(&Context {
+        subjects: &objects,
         objects: &objects,
         previous: &|id: &Id| live.get(id),
         live: (side == "live").then_some(&live),
