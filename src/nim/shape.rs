@@ -36,6 +36,9 @@ pub fn covers(whole: &Value, part: &Value) -> bool {
 
 /// Whether going from one to the other replaces the model's pods.
 pub fn restarts(before: &Model, after: &Model) -> bool {
+    if std::ptr::eq(before.spec, after.spec) {
+        return false;
+    }
     let moves = before.is_member() != after.is_member() || before.parent.name() != after.parent.name();
     moves || before.full_spec() != after.full_spec() && shape(before, None) != shape(after, None)
 }
