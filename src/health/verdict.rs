@@ -95,10 +95,11 @@ impl Scene<'_> {
     }
 
     /// Progressing at first, and failed once the wait has outlasted [`PATIENCE`].
+    /// That may pass: long after an apply, a wait can have begun only a moment ago.
     pub fn awaiting(&self, what: impl Display, step: &str) -> Verdict {
         match self.since_apply() < PATIENCE {
             true => Verdict::progressing(format!("waits for {what}")),
-            false => Verdict::failed(format!("has waited over five minutes for {what}")).next(step),
+            false => Verdict::failing(format!("has waited over five minutes for {what}")).next(step),
         }
     }
 }

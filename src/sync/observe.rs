@@ -216,6 +216,8 @@ impl Syncer {
                 Ok(object) => {
                     tracing::info!(object = %repair.target, "{}", repair.why);
                     self.mirror.insert_if_known(object);
+                    // Its effect shows only with the next watch event.
+                    self.tracks.renew_grace(id);
                 }
                 Err(error) if error.is_not_found() => {}
                 Err(error) if error.is_refusal() || error.is_denied() => faults.push((id.clone(), error)),

@@ -140,6 +140,12 @@ impl Tracks {
         (track.applied_at, track.previous, track.failing_since) = (Timestamp::now(), previous, None);
     }
 
+    pub fn renew_grace(&mut self, id: &Id) {
+        if let Some(track) = self.all.get_mut(id) {
+            track.failing_since = None;
+        }
+    }
+
     pub fn note_repair(&mut self, id: &Id, fault: Option<String>) {
         self.all.get_mut(id).into_iter().for_each(|track| track.repair_fault.clone_from(&fault));
     }
