@@ -12,7 +12,7 @@ use crate::nim;
 const DEPENDS_ON: &str = "nimsync.dev/depends-on";
 const WAVE: &str = "argocd.argoproj.io/sync-wave";
 
-const CONFIGURATION: [&str; 16] = [
+const CONFIGURATION: [&str; 15] = [
     "ClusterRole",
     "ConfigMap",
     "DeviceClass",
@@ -28,7 +28,6 @@ const CONFIGURATION: [&str; 16] = [
     "RuntimeClass",
     "Secret",
     "ServiceAccount",
-    "StorageClass",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +57,8 @@ impl Stage {
         let kind = Kind::of(desired);
         let tier = match &*kind.name {
             _ if live.is_some_and(|live| shrinks(live, desired)) => Tier::Stop,
-            _ if kind == Kind::NAMESPACE || kind == Kind::CRD => Tier::Foundation,
+            // A claim that comes before its class is marked as failing.
+            _ if [Kind::NAMESPACE, Kind::CRD, Kind::STORAGE_CLASS].contains(&kind) => Tier::Foundation,
             _ if kind == nim::CACHE => Tier::Cache,
             _ if kind.is_custom() => Tier::Service,
             "RoleBinding" | "ClusterRoleBinding" => Tier::Cache,

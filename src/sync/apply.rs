@@ -23,7 +23,7 @@ use crate::plan::{self, Comparison, Stage, Terms, Tier};
 
 /// For a new CRD to be served, and for a stop to reach its workload.
 const SHORT_WAIT: Duration = Duration::from_secs(5);
-const ATTEMPTS: u32 = 6;
+const ATTEMPTS: u32 = 8;
 
 impl Syncer {
     /// `removals` are the stopped models that leave the cluster. They go with the other stops.

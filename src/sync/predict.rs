@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Error, Mode};
+use crate::manifest::{Id, Json};
 use crate::plan::Draft;
+
+const ATTEMPTS: usize = 5;
 
 /// The object as it will be after the apply, and whether the server will take it.
 pub async fn predict(
@@ -21,14 +24,27 @@ pub async fn predict(
     }
     // A dry run of the apply cannot follow the patch that will precede it, so the outcome is tried whole.
     // Only the server knows which of the removed fields come back as defaults.
-    predicted["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-    match cluster.replace(&predicted, Mode::DryRun).await {
+    match try_whole(cluster, &mut predicted).await {
         Ok(outcome) => (outcome, Ok(())),
         Err(error) if verdict.is_err() && !error.is_denied() && !error.is_conflict() => {
             (predicted, Err(error))
         }
         Err(_) => (predicted, verdict),
     }
+}
+
+/// A controller that writes the status meanwhile moves the version, which is no reason to give up.
+async fn try_whole(cluster: &Cluster, object: &mut Value) -> Result<Value, Error> {
+    for _ in 1..ATTEMPTS {
+        match cluster.replace(object, Mode::DryRun).await {
+            Err(error) if error.is_conflict() => {
+                let fresh = cluster.find(&Id::of(object)).await?.ok_or(error)?;
+                object["metadata"]["resourceVersion"] = fresh.resource_version().into();
+            }
+            answer => return answer,
+        }
+    }
+    cluster.replace(object, Mode::DryRun).await
 }
 
 /// After a refusal: a draft that also removes what others put in place of declared fields, and its

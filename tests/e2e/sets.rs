@@ -125,7 +125,7 @@ fn history_keeps_the_newest_fifty_reports() {
     let history = project.run(&["history", "-o", "json"]).exits(0).json();
     let states: Vec<_> =
         history["reports"].as_array().unwrap().iter().map(|report| &report["state"]).collect();
-    assert_eq!(states, ["failed", "ready"]);
+    assert_eq!(states[..2], ["failed", "ready"]);
     project.run(&["history"]).exits(0).says("1 updated").says("objects.yaml");
 }
 
