@@ -171,7 +171,12 @@ impl Syncer {
         self.guard_source(commit)?;
         let mut plan = self.plan_writes(commit).await?;
         if let Some((state, why)) = self.objection(commit, &plan) {
+            let found = plan.desired.findings.len();
             plan.weigh(&self.mirror.live);
+            if state == State::Failed {
+                // No model restarts or lacks GPUs for a commit that cannot be applied.
+                plan.desired.findings.truncate(found);
+            }
             let mut report = self.begin_report(commit, &plan, started);
             report.reject(state, why);
             return self.record_rejection(commit, report).await;

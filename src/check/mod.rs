@@ -9,7 +9,7 @@ mod show;
 mod suggest;
 pub mod token;
 
-pub use finding::{Finding, Severity, has_errors};
+pub use finding::{Finding, Severity, has_errors, merge_repeats};
 pub use schema::{Schemas, Scope};
 pub use show::show;
 pub use suggest::{closest, did_you_mean};

@@ -65,7 +65,7 @@ impl Record {
         }
         let damaged = |error| format!("the set's record, {id}, is damaged: {error}");
         let stored: Value = serde_json::from_str(config_map["data"][KEY].text()).map_err(damaged)?;
-        check_format(&stored, &id.to_string())?;
+        check_format(stored["format"].as_u64(), &id.to_string())?;
         let list =
             |key| config_map.annotation(key).unwrap_or_default().split(',').filter(|it| !it.is_empty());
         Ok(Self {
@@ -123,8 +123,8 @@ impl std::fmt::Display for Suspension {
 }
 
 /// Refuses what a later release stored, since writing it back would lose what this one cannot read.
-pub fn check_format(stored: &Value, what: &str) -> Result<(), String> {
-    match stored["format"].as_u64() {
+pub fn check_format(format: Option<u64>, what: &str) -> Result<(), String> {
+    match format {
         Some(..=FORMAT) => Ok(()),
         Some(format) => {
             Err(format!("{what} has format {format}, and this nimsync reads up to {FORMAT}; upgrade nimsync"))

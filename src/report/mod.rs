@@ -14,7 +14,6 @@ use std::fmt;
 use anyhow::anyhow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use diff::Diff;
 pub use drift::Drift;
@@ -147,9 +146,12 @@ impl Report {
 
     /// Reads a stored report, unless a later release wrote it.
     pub fn read(json: &str) -> anyhow::Result<Self> {
-        let stored: Value = serde_json::from_str(json)?;
-        check_format(&stored, "it").map_err(|why| anyhow!(why))?;
-        Ok(Self::deserialize(stored)?)
+        #[derive(Deserialize)]
+        struct Header {
+            format: Option<u64>,
+        }
+        check_format(serde_json::from_str::<Header>(json)?.format, "it").map_err(|why| anyhow!(why))?;
+        Ok(serde_json::from_str(json)?)
     }
 
     /// Whether nothing of the commit was applied.
