@@ -113,6 +113,9 @@ mod tests {
         let merged = merge_repeats(vec![lacks("a"), frozen.clone(), lacks("b"), lacks("a"), frozen]);
         let messages: Vec<_> = merged.iter().map(|finding| &*finding.message).collect();
         assert_eq!(messages[0], "Secret a does not exist (named in 2 places)");
-        assert_eq!(messages[1..], ["`spec` cannot change", "Secret b does not exist", "`spec` cannot change"]);
+        assert_eq!(
+            messages[1..],
+            ["`spec` cannot change", "Secret b does not exist", "`spec` cannot change"]
+        );
     }
 }

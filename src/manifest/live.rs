@@ -96,6 +96,12 @@ impl Live {
         self.listed.retain(|(listed, _)| listed != kind);
     }
 
+    /// From now on, not having an object of these kinds says nothing of the cluster.
+    pub fn doubt_absences(&mut self, of: impl Fn(&Kind) -> bool) {
+        self.absent.retain(|id| !of(&id.kind));
+        self.listed.retain(|(kind, _)| !of(kind));
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&Value) -> bool) {
         self.objects.retain(|_, object| keep(object));
     }

@@ -1,7 +1,7 @@
 //! Reviews a proposed commit. The diff is always between two commits, so it shows nothing that is live;
 //! a cluster adds findings, its capacity and its drift.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,7 +13,7 @@ use super::preview::{Step, Way};
 use super::{Assumptions, Commit, Desired, Loader, Plan, Syncer};
 use crate::check::{Finding, has_errors};
 use crate::cluster::{Error, Mode, concurrently};
-use crate::manifest::{Id, Kind, Object};
+use crate::manifest::{Id, Json, Kind, Object};
 use crate::nim::{self, gpus};
 use crate::plan::{self, Action, Change};
 use crate::report::{Deviation, Diff, SetReview, is_commit, short};
@@ -108,6 +108,7 @@ impl Syncer {
         self.follow(&Desired::of("", current.all().chain(models).cloned().collect())).await?;
         let kinds: BTreeSet<_> = desired.objects.iter().map(|object| &object.id.kind).collect();
         self.platform.learn(&self.cluster, &kinds).await?;
+        self.hide_strangers();
         for id in desired.objects.iter().map(|object| &object.id) {
             let is_open = |live| self.store.set.owns(live) && !plan::has_decrypted_values(live);
             if id.kind == Kind::SECRET || !self.mirror.live.get(id).is_some_and(is_open) {
@@ -145,6 +146,26 @@ impl Syncer {
         steps.extend(untried.into_iter().map(|object| Step { object, change: None, way: Way::Apply(None) }));
         steps.sort_by(|a, b| a.object.id.cmp(&b.object.id));
         Ok(Plan::new(desired, steps, Vec::new(), &self.mirror.live))
+    }
+
+    /// Leaves in the mirror the members, what their controllers made, and what the GPU capacity is counted from.
+    fn hide_strangers(&mut self) {
+        let (live, set) = (&mut self.mirror.live, &self.store.set);
+        let mut ours: HashSet<String> =
+            live.iter().filter(|(_, it)| set.owns(it)).map(|(_, it)| it.uid().to_owned()).collect();
+        // A pipeline's NIMServices, then their workloads.
+        for _ in 0..2 {
+            let made = live
+                .iter()
+                .filter(|(_, it)| it.owners().iter().any(|owner| ours.contains(owner["uid"].text())));
+            let made: Vec<_> = made.map(|(_, it)| it.uid().to_owned()).collect();
+            ours.extend(made);
+        }
+        let is_counted = |kind: &Kind| [Kind::NODE, Kind::POD].contains(kind);
+        live.retain(|it| {
+            ours.contains(it.uid()) || it.label(nim::KEPT_BY) == Some(&set.id) || is_counted(&Kind::of(it))
+        });
+        live.doubt_absences(|kind| !is_counted(kind));
     }
 
     /// The server validates before it notices that a name is taken, so the answer does not tell if it is.

@@ -8,7 +8,8 @@ use crate::health::{self, Pods, Scene, State, Verdict};
 use crate::manifest::{Json, Kind};
 use crate::nim::rendering::pod_spec;
 use crate::nim::repair::is_scaled_right;
-use crate::nim::{Model, Workload};
+use crate::nim::spec::same;
+use crate::nim::{Model, Workload, is_nemo};
 
 /// Ample for a controller that is running to react.
 const MOMENT: SignedDuration = SignedDuration::from_secs(3);
@@ -31,7 +32,8 @@ pub fn verdict(model: &Model, resource: &Value, workload: &Value, scene: &Scene)
     };
     match verdict.state {
         State::Ready => {
-            unconfirmed(resource, workload, scene).or_else(|| unexposed(model, scene)).unwrap_or(verdict)
+            let doubt = unconfirmed(resource, workload, scene).or_else(|| unexposed(model, scene));
+            doubt.or_else(|| just_edited(model, scene)).unwrap_or(verdict)
         }
         _ => verdict,
     }
@@ -98,6 +100,13 @@ fn unconfirmed(resource: &Value, workload: &Value, scene: &Scene) -> Option<Verd
     let scene = Scene { applied_at, ..*scene };
     let step = "check that the operator is running and can reach /v1/models at the model's Service";
     Some(scene.awaiting("the operator to confirm that its ready pods answer", step))
+}
+
+/// Which of a NeMo service's own settings reach its pods is not known, so any edit may be about to replace them.
+fn just_edited(model: &Model, scene: &Scene) -> Option<Verdict> {
+    let is_edited = scene.previous.is_some_and(|old| !same(&old["spec"], model.spec));
+    (is_nemo(&model.id.kind) && is_edited && scene.since_apply() < MOMENT)
+        .then(|| Verdict::progressing("waits for the operator to act on the edit"))
 }
 
 /// Edits that replace no pod show in the operator's other objects.

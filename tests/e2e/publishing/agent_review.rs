@@ -87,6 +87,16 @@ fn a_pull_request_learns_nothing_of_secrets_or_other_objects_and_fetches_nothing
     assert_eq!(review_of("opal-1", "outside"), wrong);
     assert_eq!(review_of("ruby-2", "outsize"), wrong);
 
+    let review_with_claim = |claim| {
+        let model = service("llama", json!({"storage": {"pvc": {"name": claim}}}));
+        hosted.wait_for_status(&project.publish(&[&settings("1"), &model]), "success");
+        let comment = hosted.only_comment(number).replace(&format!("name: {claim}"), "name: CLAIM");
+        // Other tests take and free GPUs meanwhile.
+        let comment = regex::Regex::new(r" of \d+").unwrap().replace_all(&comment, "");
+        comment.rsplit_once("Compared ").unwrap().0.to_owned()
+    };
+    assert_eq!(review_with_claim("models"), review_with_claim("absent"));
+
     let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     server.set_nonblocking(true).unwrap();
     let remote = format!("resources:\n- http://{}/a.yaml\n", server.local_addr().unwrap());
