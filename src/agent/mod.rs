@@ -54,6 +54,8 @@ impl Agent {
     pub async fn run(self, loader: Loader, listener: Option<TcpListener>) -> Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // Both may have come back from the same power cut.
+        self.cluster.suspect_restart();
         let board = Board::new(&self.set.name);
         let feed = Feed::start(loader, self.interval, board.clone());
         if let Some(listener) = listener {

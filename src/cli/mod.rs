@@ -109,8 +109,13 @@ impl Command {
 pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     logging::start(common.log_format, matches!(command, Command::Agent(_)));
+    let has_json_log = matches!((&command, common.log_format), (Command::Agent(_), logging::LogFormat::Json));
     match run(command, common) {
         Ok(is_yes) => ExitCode::from(u8::from(!is_yes)),
+        Err(error) if has_json_log => {
+            tracing::error!("{error:#}");
+            ExitCode::from(2)
+        }
         Err(error) => {
             let lines: Vec<_> = format!("{error:#}").lines().map(redact::line).collect();
             output::note(&format!("{}: {}\n", output::error_label(), lines.join("\n")));

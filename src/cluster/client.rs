@@ -1,7 +1,7 @@
 //! One connection to a cluster, and requests with a deadline.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -24,6 +24,7 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(45);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 /// How long after a failed connection the server may still be starting.
 const STARTUP: Duration = Duration::from_secs(60);
+const STARTING: &str = "it is not ready";
 const RETRIES_AFTER_FAULT: u32 = 2;
 
 #[derive(Clone)]
@@ -165,24 +166,44 @@ impl Cluster {
         match error {
             kube::Error::Api(status) => Error::from_status(status.code, &status.message),
             error => {
-                *self.lost_at.lock().expect("no panic holds this lock") = Some(Instant::now());
+                self.suspect_restart();
                 self.unreachable(&anyhow::Error::new(error).root_cause().to_string())
             }
         }
     }
 
     /// Until it has read its roles and CRDs, a restarted server denies all and knows no custom kind.
+    pub fn suspect_restart(&self) {
+        *self.lost_at() = Some(Instant::now());
+    }
+
+    pub(super) async fn ensure_started(&self) -> Result<(), Error> {
+        if self.may_be_starting() {
+            let answer = timeout(CONNECT_DEADLINE, self.exchange(&Call::get("/readyz"))).await;
+            let (parts, _) =
+                answer.map_err(|_| self.unreachable(STARTING))?.map_err(|error| self.failure(error))?;
+            if parts.status.is_server_error() || parts.status == StatusCode::TOO_MANY_REQUESTS {
+                return Err(self.unreachable(STARTING));
+            }
+            *self.lost_at() = None;
+        }
+        Ok(())
+    }
+
+    /// Even if the server is ready by now, the answer may be from before.
     pub(super) async fn unless_starting(&self, error: Error) -> Error {
-        let lost_at = || self.lost_at.lock().expect("no panic holds this lock");
-        let may_be_starting = lost_at().is_some_and(|time| time.elapsed() < STARTUP);
-        if !may_be_starting || !(error.is_denied() || error.is_not_found()) {
+        if !self.may_be_starting() || !(error.is_denied() || error.is_not_found()) {
             return error;
         }
-        let answer = timeout(CONNECT_DEADLINE, self.exchange(&Call::get("/readyz"))).await;
-        if matches!(answer, Ok(Ok((parts, _))) if !parts.status.is_server_error()) {
-            *lost_at() = None;
-        }
-        self.unreachable("it is starting")
+        self.ensure_started().await.err().unwrap_or_else(|| self.unreachable(STARTING))
+    }
+
+    fn may_be_starting(&self) -> bool {
+        self.lost_at().is_some_and(|time| time.elapsed() < STARTUP)
+    }
+
+    fn lost_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.lost_at.lock().expect("no panic holds this lock")
     }
 
     pub(super) fn timed_out(&self) -> Error {

@@ -127,6 +127,7 @@ impl Cluster {
     }
 
     pub async fn discover(&self) -> Result<(), Error> {
+        self.ensure_started().await?;
         let get = |path| self.json(Call { media: ACCEPT_AGGREGATED_DISCOVERY_V2, ..Call::get(path) });
         let (core, groups) = tokio::try_join!(get("/api"), get("/apis"))?;
         let mut discovery = Discovery::default();

@@ -101,7 +101,7 @@ impl Syncer {
         let defined: BTreeSet<_> = commit.own_crds.iter().map(|crd| Kind::defined_by(crd)).collect();
         let written = &commit.rendered.objects;
         let mut discovery = self.cluster.discovery();
-        if self.interest.is_some() && written.iter().any(|object| !discovery.serves(object)) {
+        if written.iter().any(|object| !discovery.serves(object)) {
             self.relearn().await?;
             discovery = self.cluster.discovery();
         }

@@ -37,8 +37,8 @@ pub(super) struct Journal {
     stored: Vec<Report>,
     /// The version of the verdicts when they were last stored, and the time.
     saved: Option<(u64, Instant)>,
-    /// Commits that were passed over before their verdict, if they had none.
-    overtaken: BTreeSet<String>,
+    /// Commits that may have no verdict yet. Each is looked at once it is neither in force nor the newest.
+    unclosed: BTreeSet<String>,
     drifts: Vec<Drift>,
     listeners: Vec<mpsc::UnboundedSender<Notice>>,
 }
@@ -126,11 +126,13 @@ impl Syncer {
     ) -> Result<()> {
         let (revision, earlier) = (&commit.revision, self.store.record.applied.clone());
         let is_resumed = earlier.as_ref() == Some(revision);
-        let newest = self.store.record.reports.last().cloned();
+        self.note_unclosed(revision);
         let mut scope = Record::default();
         scope.cover(desired.all().map(|object| &object.id));
         let start = |record: &mut Record| {
-            ensure!(record.applied == earlier, "another sync applied a commit meanwhile; run this one again");
+            // Our own write is there already if only its answer was lost.
+            let is_expected = record.applied == earlier || record.applied.as_ref() == Some(revision);
+            ensure!(is_expected, "another sync applied a commit meanwhile; run this one again");
             record.kinds.extend(scope.kinds.iter().cloned());
             record.namespaces.extend(scope.namespaces.iter().cloned());
             (record.repository, record.path) = (commit.repository.clone(), commit.path.clone());
@@ -152,9 +154,6 @@ impl Syncer {
         if !is_resumed {
             // Writes that commits asked for are no fight.
             self.fights = Default::default();
-            self.journal
-                .overtaken
-                .extend(earlier.into_iter().chain(newest).filter(|other| other != revision));
         }
         if !is_new {
             self.recall(revision).await?;
@@ -166,13 +165,8 @@ impl Syncer {
 
     /// Stores the report of a commit of which nothing is applied.
     pub(super) async fn record_rejection(&mut self, commit: &Commit, mut report: Report) -> Result<Report> {
-        let record = &self.store.record;
-        let newest = record
-            .reports
-            .last()
-            .filter(|other| **other != commit.revision && Some(*other) != record.applied.as_ref());
-        self.journal.overtaken.extend(newest.cloned());
-        if record.reports.contains(&commit.revision) {
+        self.note_unclosed(&commit.revision);
+        if self.store.record.reports.contains(&commit.revision) {
             self.recall(&commit.revision).await?;
         }
         let add = |record: &mut Record| {
@@ -207,7 +201,7 @@ impl Syncer {
             let stored = self.store.sweep_reports().await?;
             let is_closed =
                 |revision: &String| stored.iter().any(|it| it.commit == *revision && !is_open(it));
-            self.journal.overtaken.extend(revisions.iter().filter(|it| !is_closed(it)).cloned());
+            self.journal.unclosed.extend(revisions.iter().filter(|it| !is_closed(it)).cloned());
         }
         Ok(())
     }
@@ -218,7 +212,7 @@ impl Syncer {
         let Some(last) = reports.last().filter(|last| *last != revision && reports.contains(revision)) else {
             return Ok(());
         };
-        self.journal.overtaken.insert(last.clone());
+        self.journal.unclosed.insert(last.clone());
         let move_to_end = |record: &mut Record| {
             record.reports.sort_by_key(|other| other == revision);
             Ok(())
@@ -262,20 +256,26 @@ impl Syncer {
         Ok(())
     }
 
+    /// Before the record is written, since a write that fails may have been carried out.
+    fn note_unclosed(&mut self, revision: &String) {
+        let Record { applied, reports, .. } = &self.store.record;
+        self.journal.unclosed.extend(applied.iter().chain(reports.last()).chain([revision]).cloned());
+    }
+
     async fn close_overtaken(&mut self) -> Result<()> {
-        while let Some(revision) = self.journal.overtaken.first().cloned() {
-            let Record { applied, reports, .. } = &self.store.record;
-            let newest = reports.last().cloned().unwrap_or_default();
-            if reports.contains(&revision) && revision != newest && Some(&revision) != applied.as_ref() {
-                let blank = Report::new(&self.store.set.name, &revision, Timestamp::now());
-                let blank = Report { cluster: self.cluster_name(), ..blank };
-                let mut report = self.recall(&revision).await?.cloned().unwrap_or(blank);
-                if is_open(&report) {
-                    report.supersede(short(&newest));
-                    self.save(report).await?;
-                }
+        let Record { applied, reports, .. } = &self.store.record;
+        self.journal.unclosed.retain(|revision| reports.contains(revision));
+        let newest = reports.last().cloned().unwrap_or_default();
+        let is_due = |revision: &&String| **revision != newest && Some(*revision) != applied.as_ref();
+        for revision in Vec::from_iter(self.journal.unclosed.iter().filter(is_due).cloned()) {
+            let blank = Report::new(&self.store.set.name, &revision, Timestamp::now());
+            let blank = Report { cluster: self.cluster_name(), ..blank };
+            let mut report = self.recall(&revision).await?.cloned().unwrap_or(blank);
+            if is_open(&report) {
+                report.supersede(short(&newest));
+                self.save(report).await?;
             }
-            self.journal.overtaken.remove(&revision);
+            self.journal.unclosed.remove(&revision);
         }
         Ok(())
     }
@@ -311,7 +311,7 @@ impl Syncer {
             |commit: &String| [record.applied.as_ref(), record.reports.last()].contains(&Some(commit));
         self.journal.stored.retain(|old| {
             old.commit != report.commit
-                && (is_current(&old.commit) || self.journal.overtaken.contains(&old.commit))
+                && (is_current(&old.commit) || self.journal.unclosed.contains(&old.commit))
         });
         self.journal.stored.push(report);
         Ok(())

@@ -1,11 +1,11 @@
 //! Bad commits, and the loss of what the agent depends on.
 
 use sandbox::{Cluster, Options, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Install, assert_enforces, llama, settings, wait_for};
 use crate::support::manifests::object;
-use crate::support::{NEW, Project};
+use crate::support::{NEW, Project, Run};
 
 #[test]
 fn the_last_good_commit_stays_enforced_through_a_bad_one_a_kill_and_an_outage_of_git() {
@@ -51,12 +51,30 @@ fn a_refused_object_is_tried_again_and_its_commit_turns_ready() {
 }
 
 #[test]
+fn a_first_commit_turns_ready_once_its_kind_is_installed() {
+    let project = Project::new(&NEW);
+    let group = format!("{}.example.com", project.namespace);
+    let commit = project.publish(&[&object(&format!("{group}/v1"), "Widget", "one", json!({}))]);
+    let kinds = json!([{"apiGroups": [group], "resources": ["widgets"]}]);
+    let _agent = Install::new(&project, json!({"rbac": {"moreKinds": kinds}})).start();
+    project.wait_for_state(&commit, "failed");
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    NEW.create(json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]},
+    }));
+    project.wait_for_state(&commit, "ready");
+}
+
+#[test]
 fn an_agent_stops_rather_than_move_a_set_to_another_source() {
     let project = Project::new(&NEW);
     project.sync(&[&settings("1")]);
     project.repo.write("other/objects.yaml", llama(1)).publish("Add a folder");
     let mut command = Install::new(&project, json!({"path": "other"})).command();
-    crate::support::Run::of(command.env_remove("NIMSYNC_LISTEN")).exits(2).says("--change-source");
+    let run = Run::of(command.env_remove("NIMSYNC_LISTEN")).exits(2).says("--change-source");
+    assert!(run.err.lines().all(|line| line.parse::<Value>().is_ok()), "{run}");
     assert!(project.get("ConfigMap", "settings").is_some());
 }
 
@@ -70,9 +88,6 @@ fn the_agent_outlasts_the_api_server_and_notices_an_operator_upgrade() {
     project.wait_for_state(&first, "ready");
     assert_ne!(project.get("NIMService", "llama").unwrap()["spec"]["replicas"], 0);
 
-    cluster.upgrade_operator("3.1.2");
-    wait_for(&project, "NIMService", "llama", |it| it["spec"]["replicas"] == 0);
-
     cluster.stop_api_server();
     let second = project.publish(&[&settings("2"), &llama(0)]);
     agent.wait_for_log("lost the Lease");
@@ -81,4 +96,7 @@ fn the_agent_outlasts_the_api_server_and_notices_an_operator_upgrade() {
     project.wait_for_state(&second, "ready");
     assert_enforces(&project, "2");
     assert_eq!(agent.get("/readyz").0, 200);
+
+    cluster.upgrade_operator("3.1.2");
+    wait_for(&project, "NIMService", "llama", |it| it["spec"]["replicas"] == 0);
 }
