@@ -36,14 +36,15 @@ pub enum Step {
     DeadApiService,
     RefusingWebhook,
     GitOutage,
+    ForgeOutage,
     Heal,
 }
 
 /// A hundred steps. They are shuffled and dealt, so that a short run meets each.
-pub const DECK: [(Step, usize); 23] = {
+pub const DECK: [(Step, usize); 24] = {
     use Step::*;
     [
-        (Change, 20),
+        (Change, 18),
         (Add, 10),
         (Remove, 6),
         (Rename, 4),
@@ -65,6 +66,7 @@ pub const DECK: [(Step, usize); 23] = {
         (DeadApiService, 1),
         (RefusingWebhook, 2),
         (GitOutage, 2),
+        (ForgeOutage, 2),
         (Heal, 9),
     ]
 };
@@ -144,7 +146,9 @@ impl World<'_> {
             }
             Step::DeadApiService | Step::RefusingWebhook => {}
             Step::GitOutage => self.serve_git(false),
+            Step::ForgeOutage => self.forge.world().is_down = true,
             Step::Heal => {
+                self.forge.world().is_down = false;
                 self.proxy.set(Fault::None);
                 self.serve_git(true);
                 let _is_a_folder = fs::remove_file(self.cache());

@@ -14,6 +14,7 @@ use super::content::{ANCHOR, Content, Item, KINDS, NAMES, Snapshot};
 use super::steps::Step;
 use super::witness::{Witness, assert_no_secret, key};
 use crate::agent::Install;
+use crate::publishing::stand_in::StandIn;
 use crate::support::{Agent, Project, unpack_report};
 
 const WEBHOOK_SECRET: &str = "planted-secret-of-the-webhook";
@@ -23,6 +24,7 @@ pub struct World<'a> {
     pub project: &'a Project<'a>,
     pub install: Install<'a>,
     pub proxy: FaultyProxy,
+    pub forge: StandIn,
     pub replicas: Vec<Agent>,
     pub rng: Rng,
     pub commits: HashMap<String, Content>,
@@ -47,6 +49,7 @@ impl<'a> World<'a> {
             project,
             install,
             proxy: project.cluster.faulty_proxy(),
+            forge: StandIn::start("github"),
             replicas: Vec::new(),
             rng: Rng::with_seed(seed),
             commits: HashMap::new(),
@@ -137,6 +140,8 @@ impl<'a> World<'a> {
                 was["metadata"]["name"]
             );
         }
+        let forge = self.forge.world();
+        forge.statuses.iter().chain(&forge.comments).for_each(|told| assert_no_secret(&told.to_string()));
         for replica in &self.replicas {
             assert_no_secret(&(replica.log() + &replica.get("/metrics").1));
             assert!(!replica.log().contains("panicked"));
@@ -204,6 +209,15 @@ impl<'a> World<'a> {
                 return Err(format!("{commit} is {}: {}", report["state"], report["objects"]));
             }
         }
+        for (commit, report) in &reports {
+            let (told, state) = (self.forge.states(commit).pop().unwrap_or_default(), &report["state"]);
+            if told == "pending"
+                || (told == "success") != (state == "ready")
+                || state == "failed" && told != "failure"
+            {
+                return Err(format!("{commit} is {state}, and the forge has {told}"));
+            }
+        }
         if reports.len() != listed.len() {
             return Err("a report is orphaned".into());
         }
@@ -221,7 +235,9 @@ impl<'a> World<'a> {
 
     fn replica(&self) -> Agent {
         Agent::start(
-            self.install.command().env("KUBECONFIG", self.proxy.reroute(&self.install.user).kubeconfig),
+            self.forge
+                .as_forge(self.install.command())
+                .env("KUBECONFIG", self.proxy.reroute(&self.install.user).kubeconfig),
         )
     }
 

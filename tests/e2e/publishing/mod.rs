@@ -7,7 +7,7 @@ mod hosted;
 mod jobs;
 mod notes;
 mod review;
-mod stand_in;
+pub mod stand_in;
 mod write_back;
 
 use serde_json::json;
