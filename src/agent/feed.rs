@@ -18,22 +18,30 @@ const FIRST_FETCH: Duration = Duration::from_secs(3);
 pub struct Feed {
     /// Asks for a look at the source. Many calls during one fetch make one more fetch.
     pub trigger: Arc<Notify>,
-    newest: watch::Receiver<Option<Arc<Commit>>>,
+    sender: watch::Sender<Sighting>,
+    newest: watch::Receiver<Sighting>,
     /// For older commits, so that they need not wait for a fetch.
     archive: Loader,
 }
 
+#[derive(Clone, Default)]
+struct Sighting {
+    commit: Option<Arc<Commit>>,
+    /// Grows with each [`Feed::look_again`], so that a fetch that began before it counts for nothing.
+    round: u64,
+}
+
 impl Feed {
     pub fn start(loader: Loader, interval: Duration, board: Board) -> Self {
-        let (sender, newest) = watch::channel(None);
-        let feed = Self { trigger: Arc::default(), newest, archive: loader.twin() };
+        let (sender, newest) = watch::channel(Sighting::default());
+        let feed = Self { trigger: Arc::default(), sender: sender.clone(), newest, archive: loader.twin() };
         tokio::spawn(follow(loader, interval, feed.trigger.clone(), sender, board));
         feed
     }
 
     /// A burst of commits shows only as its last.
     pub fn newest(&mut self) -> Option<Arc<Commit>> {
-        self.newest.borrow_and_update().clone()
+        self.newest.borrow_and_update().commit.clone()
     }
 
     /// Returns when there is a commit that [`Feed::newest`] has not given yet. Safe to cancel.
@@ -43,10 +51,15 @@ impl Feed {
         }
     }
 
-    pub async fn warm_up(&mut self) {
-        if self.newest.borrow().is_none() {
-            let _ = timeout(FIRST_FETCH, self.next()).await;
+    /// For an agent that begins to lead. What it saw last may be older than the `applied` commit of another, and
+    /// would roll the cluster back, so there is no newest commit until the source has been read again.
+    pub async fn look_again(&mut self, applied: Option<&str>) {
+        let seen = self.newest();
+        if applied.is_some_and(|applied| seen.is_none_or(|commit| commit.revision != applied)) {
+            self.sender.send_modify(|seen| *seen = Sighting { commit: None, round: seen.round + 1 });
+            self.trigger.notify_one();
         }
+        let _ = timeout(FIRST_FETCH, self.newest.wait_for(|seen| seen.commit.is_some())).await;
     }
 
     pub async fn older(&self, revision: &str) -> Result<Commit> {
@@ -59,7 +72,7 @@ async fn follow(
     mut loader: Loader,
     interval: Duration,
     trigger: Arc<Notify>,
-    newest: watch::Sender<Option<Arc<Commit>>>,
+    newest: watch::Sender<Sighting>,
     board: Board,
 ) {
     let mut files = loader.source.local_folder().map(|folder| Files::watch(folder, trigger.clone()));
@@ -68,7 +81,7 @@ async fn follow(
         if let Some(files) = &mut files {
             files.await_quiet().await;
         }
-        let known = newest.borrow().clone();
+        let Sighting { commit: known, round } = newest.borrow().clone();
         // A renderer that failed for want of a network or a key gets another try at the same commit.
         let settled =
             known.as_ref().filter(|commit| !commit.rendered.may_pass()).map(|commit| commit.revision.clone());
@@ -97,7 +110,10 @@ async fn follow(
                         continue;
                     }
                     board.note_commit(&commit);
-                    newest.send_replace(Some(Arc::new(commit)));
+                    newest.send_if_modified(|seen| {
+                        seen.commit = Some(Arc::new(commit)).filter(|_| seen.round == round);
+                        seen.commit.is_some()
+                    });
                 }
             }
             Err(error) => board.note(Fault::Source, &error),

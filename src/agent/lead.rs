@@ -46,7 +46,6 @@ impl Retry {
 impl Agent {
     /// Returns only with a mistake that no waiting will mend.
     pub(super) async fn lead(&self, cluster: Cluster, feed: &mut Feed, board: &Board) -> anyhow::Error {
-        feed.warm_up().await;
         let _reviewing = self.reviewer.as_ref().map(Reviewer::start);
         loop {
             match self.serve_term(&cluster, feed, board).await {
@@ -75,6 +74,7 @@ impl Agent {
         let mut records = pin!(syncer.store.watch()?);
         // Now, since after our first write an empty list would look like the record's deletion.
         syncer.store.take(records.next().await.expect("a watch never ends"))?;
+        feed.look_again(syncer.store.record.applied.as_deref()).await;
         let mut upgrades = Platform::upgrades(cluster).await;
         let (mut retry, mut good) = (Retry::now(), None);
         let mut obeyed = Record::default();

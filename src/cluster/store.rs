@@ -114,7 +114,8 @@ impl Store {
         for _ in 0..ATTEMPTS {
             let mut record = self.record.clone();
             edit(&mut record)?;
-            let evicted = evict(&mut record);
+            // Noted before the write, whose answer may be lost.
+            self.evicted.extend(evict(&mut record));
             if record == self.record && !self.config_map.is_null() {
                 return Ok(());
             }
@@ -127,7 +128,6 @@ impl Store {
             match written {
                 Ok(config_map) => {
                     (self.record, self.config_map) = (record, config_map);
-                    self.evicted.extend(evicted);
                     return Ok(());
                 }
                 Err(error) if error.is_not_found() && self.config_map.is_null() => {

@@ -74,7 +74,12 @@ impl Cache {
         let result = self.fetch_into(&repo, name);
         drop(lock);
         match result {
-            Ok((commit, branch)) => Ok(Fetched { repo: self.tidy(repo, before)?, commit, branch }),
+            Ok((commit, branch)) => match self.tidy(&repo, before) {
+                Ok(false) => Ok(Fetched { repo, commit, branch }),
+                Ok(true) => Ok(Fetched { repo: self.open()?, commit, branch }),
+                // A pack that cannot be merged is damaged, or there is no room; it would be tried for ever.
+                Err(_) => self.replace(name, repo.object_format()).or(Ok(Fetched { repo, commit, branch })),
+            },
             Err(Failure::Copy(format, _)) => self.replace(name, format),
             Err(Failure::Other(error)) => Err(error),
         }
@@ -229,20 +234,18 @@ impl Cache {
     }
 
     /// Each fetch adds a pack. They are merged when no new commit is waiting, unless there is no such time.
-    fn tidy(&self, repo: Repository, packs_before: usize) -> Result<Repository, Error> {
-        let packs = packs::count(&repo);
+    /// True if they were merged.
+    fn tidy(&self, repo: &Repository, packs_before: usize) -> anyhow::Result<bool> {
+        let packs = packs::count(repo);
         if packs < if packs == packs_before { 16 } else { 48 } {
-            return Ok(repo);
+            return Ok(false);
         }
         let lock = self.lock_file()?;
         if lock.try_lock().is_err() {
-            return Ok(repo);
+            return Ok(false);
         }
-        let _ = fs::remove_dir_all(haves::scratch(&repo));
-        if let Err(error) = packs::merge(&repo) {
-            tracing::warn!("cannot compact {}: {error}", self.folder.display());
-        }
-        Ok(self.open()?)
+        let _ = fs::remove_dir_all(haves::scratch(repo));
+        packs::merge(repo).map(|()| true)
     }
 
     fn lock_file(&self) -> Result<File, Error> {

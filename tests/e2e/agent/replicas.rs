@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Install, assert_enforces, edit, settings};
-use crate::support::{NEW, Project};
+use crate::support::{Agent, NEW, Project};
 
 #[test]
 fn a_standby_takes_over_after_sigterm_and_from_a_frozen_leader_which_then_writes_nothing() {
@@ -59,4 +59,27 @@ fn an_agent_whose_lease_is_taken_stands_by_and_returns_when_it_is_free() {
     NEW.wait_for("Lease", &state, &lease, |_| true);
     NEW.wait_for("ConfigMap", &state, &lease, |it| it["data"].to_string().contains(&second));
     assert_enforces(&project, "2");
+}
+
+#[test]
+fn a_standby_that_has_not_seen_the_applied_commit_does_not_roll_it_back() {
+    let project = Project::new(&NEW);
+    let start = |interval| {
+        Agent::start(project.agent_command(&project.repo.url(), &[]).env("NIMSYNC_INTERVAL", interval))
+    };
+    let first = project.publish(&[&settings("1")]);
+    let mut leader = start("100ms");
+    project.wait_for_state(&first, "ready");
+    let standby = start("1h");
+    NEW.wait_until("the standby's first fetch", || {
+        standby.metric("nimsync_last_fetch_timestamp_seconds", &[]).is_some()
+    });
+    project.wait_for_state(&project.publish(&[&settings("2")]), "ready");
+
+    let version = || project.get("ConfigMap", "settings").unwrap()["metadata"]["resourceVersion"].clone();
+    let before = version();
+    leader.process.signal("TERM");
+    assert_eq!(leader.process.exit_code(), Some(0));
+    standby.wait_for_metric("nimsync_commit_state", &["state=\"ready\""], 1);
+    assert_eq!(version(), before);
 }

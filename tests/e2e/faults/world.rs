@@ -122,7 +122,10 @@ impl<'a> World<'a> {
         self.take(Step::Heal);
         let start = Instant::now();
         while let Err(why) = self.check_at_rest() {
-            assert!(start.elapsed() < PATIENCE, "{why}");
+            let workloads = || {
+                self.project.cluster.kubectl(&["get", "deploy,rs,pods,pvc", "-n", &self.project.namespace])
+            };
+            assert!(start.elapsed() < PATIENCE, "{why}\n{}", workloads());
             self.replicas.iter_mut().for_each(|replica| replica.process.ensure_running().unwrap());
             sleep(Duration::from_millis(250).max(start.elapsed() / 10));
         }
