@@ -1,6 +1,11 @@
-//! Secrets that the environment supplies.
+//! Secrets and settings that the environment supplies.
 
 use std::{env, fs, io};
+
+/// Empty means unset.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
 
 /// The variable `name`, or else the content of the file that `name` + `_FILE` names. Blank means unset.
 ///

@@ -1,6 +1,5 @@
 //! What the API server asks of every object's `metadata`.
 
-use super::schema::is_built_in;
 use super::{Finding, did_you_mean};
 use crate::manifest::{FieldPath, Json, Kind, Object};
 
@@ -55,7 +54,7 @@ fn name(object: &Object) -> Option<Finding> {
         (!is_dns_label(name)).then_some(LABEL_FORM)
     } else {
         let is_strict = !is_subdomain(name)
-            && (!is_built_in(kind) || SUBDOMAIN_NAMED.split(' ').any(|known| known == kind.name));
+            && (kind.is_custom() || SUBDOMAIN_NAMED.split(' ').any(|known| known == kind.name));
         is_strict.then_some(
             "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end",
         )

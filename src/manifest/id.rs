@@ -64,10 +64,12 @@ impl Kind {
         Self::new(group, name)
     }
 
-    /// Whether a CRD defines it. Kubernetes' own groups have no dot, or end in `k8s.io`.
+    /// Whether a CRD or an added API server defines it. Such a group must have a dot.
     pub fn is_custom(&self) -> bool {
-        let is_extension = ["gateway.networking.k8s.io", "snapshot.storage.k8s.io"].contains(&&*self.group);
-        is_extension || self.group.contains('.') && !self.group.ends_with(".k8s.io")
+        const BUILT_IN: &str = "admissionregistration apiextensions apiregistration certificates coordination \
+            discovery events flowcontrol.apiserver networking node rbac.authorization resource scheduling storage";
+        let is_built_in = |group| BUILT_IN.split(' ').any(|known| known == group);
+        self.group.contains('.') && !self.group.strip_suffix(".k8s.io").is_some_and(is_built_in)
     }
 
     pub fn id(&self, namespace: &str, name: &str) -> Id {

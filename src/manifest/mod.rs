@@ -23,6 +23,9 @@ pub use pattern::FieldPattern;
 pub use quantity::Quantity;
 pub use tree::{Digest, Entry, EntryKind, MemoryTree, Tree, TreeError, TreeFault};
 
+/// The label that holds a member's set id.
+pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
+
 use serde_json::Value;
 
 /// An object that the repository wants.

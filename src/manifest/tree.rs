@@ -97,9 +97,14 @@ pub fn join(folder: &str, relative: &str) -> Option<String> {
     Some(steps.join("/"))
 }
 
+/// A path's folder and its last step.
+pub fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
 /// The folder that holds `path`.
 pub fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+    split(path).0
 }
 
 /// A path and the folders above it, up to the root.
@@ -109,7 +114,7 @@ pub fn upwards(path: &str) -> impl Iterator<Item = &str> {
 
 /// The last step of `path`.
 pub fn name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
+    split(path).1
 }
 
 /// The path of an entry of `folder`.

@@ -5,14 +5,13 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub use crate::manifest::PART_OF;
 use crate::manifest::{Id, Json, Kind};
 
 /// The field manager of every apply.
 pub const MANAGER: &str = "nimsync";
 /// The manager of all other writes, since [`MANAGER`] on an object permits its deletion.
 pub const PATCH_MANAGER: &str = "nimsync-patch";
-/// The label that holds a member's set id.
-pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Set {

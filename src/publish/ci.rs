@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{ForgeKind, variable};
+use super::ForgeKind;
+use crate::secret::variable;
 
 #[derive(Debug, Clone)]
 pub struct Ci {

@@ -9,9 +9,10 @@ use reqwest::{Certificate, Client, RequestBuilder, redirect};
 use serde_json::Value;
 use url::Url;
 
-use super::{Error, Result, variable};
+use super::{Error, Result};
 use crate::manifest::redact;
 use crate::secret;
+use crate::secret::variable;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// What GitHub asks for when it names no wait.

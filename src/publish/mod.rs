@@ -33,10 +33,6 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 fn secret(name: &str) -> Result<Option<String>> {
     crate::secret::from_env(name).map_err(|error| Error::Denied(error.to_string()))
 }

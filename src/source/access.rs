@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use git2::{Cred, CredentialType, ErrorClass, ErrorCode, ProxyOptions, RemoteCallbacks};
 use url::Url;
@@ -14,7 +14,7 @@ use url::Url;
 use super::Error;
 use super::address::{Server, decode};
 use crate::manifest::redact;
-use crate::secret;
+use crate::secret::{self, variable};
 
 /// For a whole transfer. `init` sets the limit on each silence within it.
 pub const DEADLINE: Duration = Duration::from_secs(600);
@@ -157,10 +157,6 @@ impl<'a> Access<'a> {
 
 fn refusal(why: &str) -> git2::Error {
     git2::Error::new(ErrorCode::Auth, ErrorClass::Callback, why)
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn scrub(message: &str, secrets: &[String]) -> String {

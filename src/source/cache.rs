@@ -17,10 +17,11 @@ use git2::{
 };
 use sha2::{Digest, Sha256};
 
-use super::access::{Access, DEADLINE, variable};
+use super::access::{Access, DEADLINE};
 use super::address::Server;
 use super::refs::{self, Ref};
 use super::{Error, haves, packs, setup};
+use crate::secret::variable;
 
 #[derive(Clone)]
 pub struct Cache {

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use git2::Oid;
 
 use super::Error;
-use super::links::{Node, Nodes, child, split};
+use super::links::{Node, Nodes};
 use super::store::{Pinned, locked};
 use super::submodules::{Author, Submodules};
-use crate::manifest::tree::MAX_FILE_BYTES;
+use crate::manifest::tree::{MAX_FILE_BYTES, child, split};
 use crate::manifest::{Digest, TreeFault};
 
 const FOLDER: i32 = 0o040000;

@@ -1,5 +1,5 @@
 use super::Commit;
-use crate::check::Finding;
+use crate::check::{Finding, did_you_mean};
 use crate::manifest::redact;
 
 /// No variant holds a credential.
@@ -25,11 +25,7 @@ impl From<git2::Error> for Error {
 /// Advice for a name that is not among `known`.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let known: Vec<_> = known.into_iter().collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    let closest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
-    if likeness(closest) > 0.8 {
-        return Some(format!("did you mean `{}`?", redact::line(closest)));
-    }
-    let some: Vec<_> = known.iter().take(8).map(|name| format!("`{}`", redact::line(name))).collect();
-    Some(format!("there is {}{}", some.join(", "), if known.len() > some.len() { ", …" } else { "" }))
+    let some: Vec<_> = known.iter().take(8).map(|name| format!("`{name}`")).collect();
+    let list = format!("there is {}{}", some.join(", "), if known.len() > some.len() { ", …" } else { "" });
+    (!known.is_empty()).then(|| redact::line(&did_you_mean(name, known, &list)))
 }

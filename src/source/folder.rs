@@ -7,10 +7,11 @@ use git2::{ErrorCode, Oid, Repository, StatusOptions};
 use sha2::{Digest, Sha256};
 
 use super::Error;
-use super::error::suggest;
 use super::folder_tree::{FolderTree, is_ignored};
-use super::links::{Linked, child};
-use super::reach::{Reach, upwards};
+use super::links::Linked;
+use super::reach::Reach;
+use crate::check::closest;
+use crate::manifest::tree::{child, upwards};
 use crate::manifest::{EntryKind, Tree};
 
 /// A larger file counts by its size and time, so that weights beside the manifests are not read.
@@ -50,8 +51,8 @@ fn absent(place: &Path, error: &std::io::Error) -> Error {
     let beside = Path::new(".").join(place).with_file_name("").read_dir().into_iter().flatten().flatten();
     let beside: Vec<_> = beside.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     let name = place.file_name().unwrap_or_default().to_string_lossy();
-    let advice = suggest(&name, beside.iter().map(String::as_str)).filter(|advice| advice.ends_with('?'));
-    let advice = advice.map(|advice| format!("; {advice}")).unwrap_or_default();
+    let near = closest(&name, beside.iter().map(String::as_str));
+    let advice = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
     Error::Unusable(format!("cannot read {}: {error}{advice}", place.display()))
 }
 

@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex};
 use git2::Repository;
 
 use super::commit_tree::SUBMODULE;
-use super::links::{Node, Nodes, child, split};
+use super::links::{Node, Nodes};
 use super::store::{locked, open_at};
 use super::submodules::ABSENT;
 use crate::manifest::TreeFault;
-use crate::manifest::tree::MAX_FILE_BYTES;
+use crate::manifest::tree::{MAX_FILE_BYTES, child, split};
 
 pub struct FolderTree {
     root: PathBuf,

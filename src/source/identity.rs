@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::Source;
 use super::address::Address;
-use super::links::split;
 use super::store::open_at;
+use crate::manifest::tree::split;
 
 /// Where a repository on this machine was cloned from.
 pub fn origin(address: &Address) -> Option<Address> {

@@ -1,6 +1,6 @@
 //! Follows symbolic links, the same way in a commit and in a folder.
 
-use crate::manifest::tree::MAX_FILE_BYTES;
+use crate::manifest::tree::{MAX_FILE_BYTES, child, split};
 use crate::manifest::{Digest, Entry, EntryKind, Tree, TreeError, TreeFault};
 
 /// As on Linux.
@@ -35,15 +35,6 @@ impl Spot {
     fn folder(real: &str) -> Self {
         Self { real: real.to_owned(), kind: EntryKind::Folder, size: 0, digest: None }
     }
-}
-
-pub fn child(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
-}
-
-/// A path's folder and its last step.
-pub fn split(path: &str) -> (&str, &str) {
-    path.rsplit_once('/').unwrap_or(("", path))
 }
 
 impl<N: Nodes> Linked<N> {

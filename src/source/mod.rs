@@ -37,10 +37,11 @@ use self::address::Address;
 use self::commit_tree::CommitTree;
 use self::folder::Found;
 use self::folder_tree::FolderTree;
-use self::links::{Linked, split};
+use self::links::Linked;
 use self::store::{Pinned, Store, locked};
 use self::submodules::{Author, Submodules};
 use crate::check::Finding;
+use crate::manifest::tree::{split, upwards};
 use crate::manifest::{Tree, TreeError, TreeFault, tree};
 
 /// Not `Debug`, since the location may hold a password.
@@ -214,7 +215,7 @@ impl Source {
             Err(TreeError { fault: TreeFault::Unreadable(why), .. }) => return Err(Error::Unusable(why)),
             Err(error) => return Ok(Some(finding(format!("in {place}, {error}")))),
         }
-        let first_missing = reach::upwards(&self.path).take_while(|path| tree.kind(path) == Ok(None)).last();
+        let first_missing = upwards(&self.path).take_while(|path| tree.kind(path) == Ok(None)).last();
         let (folder, name) = split(first_missing.unwrap_or_default());
         let beside = tree.list(folder).unwrap_or_default();
         let fix = error::suggest(name, beside.iter().map(|entry| entry.name.as_str()));

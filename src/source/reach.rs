@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use granit_parser::{Event, Parser};
 
-use super::links::{child, split};
-use crate::manifest::tree::join;
+use crate::manifest::tree::{child, join, split, upwards};
 use crate::manifest::{EntryKind, Tree};
 
 /// The files that can name a path outside their own folder.
@@ -24,11 +23,6 @@ pub struct Reach {
     pub paths: BTreeSet<String>,
     /// Whether there are symbolic links among them, which lead further.
     pub has_links: bool,
-}
-
-/// A path and the folders above it, up to the root.
-pub fn upwards(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0))
 }
 
 impl Reach {

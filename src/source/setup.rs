@@ -5,7 +5,7 @@ use std::sync::Once;
 use std::time::Duration;
 
 use super::Error;
-use super::access::variable;
+use crate::secret::variable;
 
 /// How long a server may stay silent.
 const TIMEOUT: Duration = Duration::from_secs(30);

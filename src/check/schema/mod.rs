@@ -40,17 +40,6 @@ const CLUSTER_SCOPED: &str = "APIService CertificateSigningRequest ClusterRole C
     ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
     ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
 
-/// Whether Kubernetes itself serves this kind. A CRD's group must have a dot.
-pub fn is_built_in(kind: &Kind) -> bool {
-    const GROUPS: &str = "admissionregistration apiextensions apiregistration certificates coordination \
-        discovery events flowcontrol.apiserver networking node rbac.authorization resource scheduling storage";
-    !kind.group.contains('.')
-        || kind
-            .group
-            .strip_suffix(".k8s.io")
-            .is_some_and(|group| GROUPS.split(' ').any(|known| known == group))
-}
-
 impl Schemas {
     /// The rules of all findings that come from a schema, on which a dry run has the last word.
     pub const RULES: [&str; 5] =
@@ -79,7 +68,7 @@ impl Schemas {
     pub fn scope(&self, kind: &Kind) -> Option<Scope> {
         let cluster = match self.crds.get(kind) {
             Some(crd) => crd["spec"]["scope"] == "Cluster",
-            None if is_built_in(kind) => CLUSTER_SCOPED.split(' ').any(|name| name == kind.name),
+            None if !kind.is_custom() => CLUSTER_SCOPED.split(' ').any(|name| name == kind.name),
             None => return None,
         };
         Some(if cluster { Scope::Cluster } else { Scope::Namespaced })

@@ -6,14 +6,13 @@ use serde_json::{Value, json};
 
 use super::{OPERATORS_TURN, Repair};
 use crate::health::Scene;
-use crate::manifest::{Id, Json, Kind, Live};
+use crate::manifest::{Id, Json, Kind, Live, PART_OF};
 use crate::nim::{CACHE, GROUP, SERVICE, models};
 
 /// A label on a released claim: the ApplySet id of the set that its former owner belonged to.
 pub const KEPT_BY: &str = "nimsync.dev/kept-by";
 /// An annotation on a released claim: its former owner, as `NIMCache/llama`.
 pub const MADE_BY: &str = "nimsync.dev/made-by";
-const PART_OF: &str = "applyset.kubernetes.io/part-of";
 
 /// Where the kinds that can create a claim name it.
 const CLAIM_NAMES: [&str; 4] =

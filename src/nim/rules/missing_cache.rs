@@ -1,6 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
 use crate::check::{Finding, did_you_mean};
-use crate::manifest::{Id, Json};
+use crate::manifest::{Id, Json, PART_OF};
 use crate::nim::CACHE;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +18,7 @@ pub const RULE: Rule = Rule {
 const MOST_SUGGESTIONS: usize = 50;
 
 fn check(set: &Set) -> Vec<Finding> {
-    let set_of = |id: &Id| set.live(id).and_then(|live| live.label("applyset.kubernetes.io/part-of"));
+    let set_of = |id: &Id| set.live(id).and_then(|live| live.label(PART_OF));
     let mut findings = Vec::new();
     for (object, need) in set.needs(CACHE).filter(|(_, need)| set.declared(&need.id).is_none()) {
         let id = &need.id;

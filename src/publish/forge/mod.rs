@@ -17,7 +17,8 @@ pub use pulls::PullRequest;
 pub(super) use statuses::{Outcome, Status};
 
 use super::http::{self, Answer};
-use super::{Error, Result, secret, variable};
+use super::{Error, Result, secret};
+use crate::secret::variable;
 use app::App;
 use locate::Location;
 
