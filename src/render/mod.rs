@@ -30,8 +30,8 @@ use program::Programs;
 use survey::{Job, Part};
 
 use crate::check::{Finding, has_errors};
-use crate::manifest::yaml::MAX_OBJECTS;
-use crate::manifest::{Config, Digest, Id, Ignore, Object, Tree};
+use crate::manifest::yaml::{self, MAX_OBJECTS};
+use crate::manifest::{Config, Digest, File, Id, Ignore, Object, Tree};
 
 const MAX_SOURCE_BYTES: u64 = 512 << 20;
 
@@ -103,6 +103,20 @@ struct Context<'a> {
     programs: &'a Programs,
     decrypt: bool,
     untrusted: bool,
+    /// What the aliases of the files that were read so far stand for.
+    aliased_bytes: AtomicU64,
+}
+
+impl Context<'_> {
+    /// Comes before aliases are expanded, since a few small files could otherwise take all memory.
+    fn admit_aliases(&self, file: &File, output: &mut Output) -> fault::Result<()> {
+        let bytes = yaml::expansion(file);
+        output.growth += bytes;
+        match self.aliased_bytes.fetch_add(bytes, Relaxed) + bytes > MAX_SOURCE_BYTES {
+            true => Err(fault::limit("512 MiB")),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Default for Renderer {
@@ -125,7 +139,13 @@ impl Renderer {
         }
         let survey::Survey { config, parts, findings } = survey::survey(tree, path, options);
         let mut rendered = Rendered { config, findings, ..Rendered::default() };
-        let context = Context { tree, programs: &self.programs, decrypt: mode.0, untrusted: mode.1 };
+        let context = Context {
+            tree,
+            programs: &self.programs,
+            decrypt: mode.0,
+            untrusted: mode.1,
+            aliased_bytes: 0.into(),
+        };
         let outputs = match self.outputs_of(&parts, &context) {
             Ok(outputs) => outputs,
             Err(limit) => return Rendered { findings: vec![*limit], ..rendered },

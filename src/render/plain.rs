@@ -9,12 +9,13 @@ use crate::manifest::yaml::{self, Document};
 /// A file that the user `named` must be a manifest; any other may be plainly none.
 pub fn render(context: &Context, path: &str, named: bool, output: &mut Output) -> Result<()> {
     let bytes = files::read(context.tree, path)?;
-    let mut documents = match yaml::decode(path, &bytes).and_then(|file| yaml::documents(&file)) {
+    let file = yaml::decode(path, &bytes);
+    file.iter().try_for_each(|file| context.admit_aliases(file, output))?;
+    let mut documents = match file.and_then(|file| yaml::documents(&file)) {
         Ok(documents) => documents,
         Err(error) if named || recognize::looks_like_manifest(&bytes) => return Err(error.into()),
         Err(_) => return Ok(()),
     };
-    output.growth = documents.iter().map(|document| document.expansion as u64).sum();
     if !named && !documents.iter().any(|document| recognize::is_manifest(&document.json)) {
         return Ok(());
     }

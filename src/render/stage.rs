@@ -96,8 +96,8 @@ fn content(
     let mut bytes = files::read(context.tree, path)?;
     if handling == Handling::Yaml {
         let file = yaml::decode(path, &bytes)?;
-        output.growth +=
-            yaml::documents(&file)?.iter().map(|document| document.expansion as u64).sum::<u64>();
+        context.admit_aliases(&file, output)?;
+        yaml::documents(&file)?;
         bytes = file.text.clone().into_bytes();
     }
     if handling == Handling::Verbatim {

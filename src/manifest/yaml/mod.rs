@@ -47,6 +47,16 @@ pub fn decode(path: &str, bytes: &[u8]) -> Result<Arc<File>, Error> {
     Err(Fault::new(at..at, "the file is not UTF-8", "save it as UTF-8").within(&file))
 }
 
+/// About how many bytes a file's aliases stand for, found without expanding them.
+pub fn expansion(file: &File) -> u64 {
+    if !file.text.contains('*') || !file.text.contains('&') {
+        return 0;
+    }
+    let mut parser = syntax::Parser::new(&file.text);
+    let documents = split::documents(&file.text).unwrap_or_default().into_iter();
+    documents.map_while(|bytes| parser.document(bytes).ok().map(|_| parser.expansion() as u64)).sum()
+}
+
 /// The documents that are not empty.
 pub fn documents(file: &Arc<File>) -> Result<Vec<Document>, Error> {
     let mut parser = syntax::Parser::new(&file.text);

@@ -12,18 +12,36 @@ use crate::manifest::{FieldPath, Step};
 
 const MAX_DEPTH: usize = 200;
 const MAX_NODES: usize = 1_000_000;
+/// As many as fill the limit of a whole source.
+const MAX_FILE_NODES: usize = (512 << 20) / NODE_BYTES;
 /// A long string counts as one node for each so many bytes.
 const TEXT_BYTES: usize = 32;
 /// About what a node costs in memory once it is JSON.
 const NODE_BYTES: usize = 128;
+/// What a mapping costs beyond that, however few its keys.
+const MAP_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub struct Node<'a> {
     pub bytes: Range<usize>,
     pub shape: Shape<'a>,
     /// With aliases expanded.
-    nodes: usize,
+    size: Size,
     height: usize,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    maps: usize,
+}
+
+impl std::ops::Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { nodes: self.nodes + other.nodes, maps: self.maps + other.maps }
+    }
 }
 
 #[derive(Debug)]
@@ -45,18 +63,18 @@ pub enum Shape<'a> {
 
 impl<'a> Node<'a> {
     fn new(bytes: Range<usize>, shape: Shape<'a>) -> Self {
-        let around = |(nodes, height): (usize, usize), child: &Node| {
-            (nodes + child.nodes, height.max(child.height + 1))
-        };
-        let (nodes, height) = match &shape {
-            Shape::Scalar { text, .. } => (1 + text.len() / TEXT_BYTES, 0),
-            Shape::List(items) => items.iter().fold((1, 1), around),
+        let around =
+            |(size, height): (Size, usize), child: &Node| (size + child.size, height.max(child.height + 1));
+        let (size, height) = match &shape {
+            Shape::Scalar { text, .. } => (Size { nodes: 1 + text.len() / TEXT_BYTES, maps: 0 }, 0),
+            Shape::List(items) => items.iter().fold((Size { nodes: 1, maps: 0 }, 1), around),
             Shape::Map { entries, .. } => {
-                entries.iter().flat_map(|(key, value)| [key, value]).fold((1, 1), around)
+                let children = entries.iter().flat_map(|(key, value)| [key, value]);
+                children.fold((Size { nodes: 1, maps: 1 }, 1), around)
             }
-            Shape::Shared(node) => (node.nodes, node.height),
+            Shape::Shared(node) => (node.size, node.height),
         };
-        Self { bytes, shape, nodes, height }
+        Self { bytes, shape, size, height }
     }
 
     /// Looks through an anchor or alias.
@@ -116,7 +134,7 @@ pub fn revisit<T>(text: &str, bytes: Range<usize>, visit: impl FnOnce(&Node) -> 
         false => before.bytes().rev().take_while(|byte| matches!(byte, b' ' | b'-')).count(),
     };
     let padded = " ".repeat(column) + node;
-    let mut aliased = 0;
+    let mut aliased = Size::default();
     let options = granit_parser::options! { emit_comments: false, emit_unresolved_aliases: true };
     let mut builder = Builder::new(&padded, bytes.start - column, options, &mut aliased, MAX_NODES);
     Some(visit(&builder.root().ok()??))
@@ -126,16 +144,16 @@ pub fn revisit<T>(text: &str, bytes: Range<usize>, visit: impl FnOnce(&Node) -> 
 pub(super) struct Parser<'a> {
     text: &'a str,
     allowance: usize,
-    aliased: usize,
+    aliased: Size,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, allowance: MAX_NODES + text.len(), aliased: 0 }
+        Self { text, allowance: (MAX_NODES + text.len()).min(MAX_FILE_NODES), aliased: Size::default() }
     }
 
     pub fn document(&mut self, bytes: Range<usize>) -> Result<Option<Node<'a>>, Fault> {
-        self.allowance -= std::mem::take(&mut self.aliased);
+        self.allowance -= std::mem::take(&mut self.aliased).nodes;
         let text = self.text[bytes.clone()].trim_start_matches('\u{feff}');
         let options = granit_parser::options! { emit_comments: false };
         let limit = self.allowance.min(MAX_NODES);
@@ -157,7 +175,7 @@ impl<'a> Parser<'a> {
 
     /// About how many bytes the last document's aliases stand for.
     pub fn expansion(&self) -> usize {
-        self.aliased * NODE_BYTES
+        self.aliased.nodes * NODE_BYTES + self.aliased.maps * MAP_BYTES
     }
 }
 
@@ -167,7 +185,7 @@ struct Builder<'a, 'count> {
     /// Of `text` in the file.
     offset: usize,
     anchors: HashMap<usize, Rc<Node<'a>>>,
-    aliased: &'count mut usize,
+    aliased: &'count mut Size,
     alias_limit: usize,
 }
 
@@ -176,7 +194,7 @@ impl<'a, 'count> Builder<'a, 'count> {
         text: &'a str,
         offset: usize,
         options: granit_parser::Options,
-        aliased: &'count mut usize,
+        aliased: &'count mut Size,
         alias_limit: usize,
     ) -> Self {
         let events = granit_parser::Parser::new_from_str_with_options(text, options);
@@ -268,8 +286,8 @@ impl<'a, 'count> Builder<'a, 'count> {
                 "write the value out",
             ));
         };
-        *self.aliased += node.nodes;
-        if *self.aliased > self.alias_limit {
+        *self.aliased = *self.aliased + node.size;
+        if self.aliased.nodes > self.alias_limit {
             let cause = "aliases expand the document past the limit of a million nodes";
             return Err(Fault::new(bytes.clone(), cause, "use fewer aliases of aliases"));
         }
