@@ -1,6 +1,6 @@
 //! `status --notes`: every cluster's report on a commit, from Git alone.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::args::Common;
@@ -17,9 +17,8 @@ pub fn show(common: &Common, location: &str, revision: Option<&str>) -> Result<b
         let name = name.trim_start_matches(note::REFS).to_owned();
         match notes.get(&commit).map(|it| note::read(it)) {
             _ if common.name.as_ref().is_some_and(|wanted| *wanted != name) => {}
-            Some(Ok(report)) => reports.push(report),
-            Some(Err(error)) => silent.push((name, format!("its note cannot be read: {error}"))),
-            None => silent.push((name, "no note on this commit".into())),
+            Some(read) => reports.push(read.with_context(|| format!("cannot read the note of {name}"))?),
+            None => silent.push(name),
         }
     }
     ensure!(
@@ -40,14 +39,13 @@ pub fn show(common: &Common, location: &str, revision: Option<&str>) -> Result<b
             (Default::default(), report.summary.clone()),
         ]
     };
-    let unknown = |(name, why): &(String, String)| {
-        ["unknown", name, "", "", why].map(|cell| (text::DIM, cell.to_owned())).to_vec()
+    let unknown = |name: &String| {
+        ["unknown", name, "", "", "no note on this commit"].map(|cell| (text::DIM, cell.to_owned())).to_vec()
     };
     let rows: Vec<_> = reports.iter().map(row).chain(silent.iter().map(unknown)).collect();
     let title = text::paint(text::BOLD, format!("{}  {}", short(&commit), reports[0].subject));
-    let names: Vec<_> = silent.iter().map(|(name, _)| name).collect();
     common.output.show_or_page(
-        &json!({"commit": commit, "reports": reports, "unknown": names}),
+        &json!({"commit": commit, "reports": reports, "unknown": silent}),
         || format!("{title}\n{}", text::table("  ", &rows)),
         || reports.iter().map(markdown::report).collect(),
     )?;

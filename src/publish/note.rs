@@ -1,10 +1,12 @@
 //! A report as a Git note: a few lines for `git log`, and one of JSON for `status --notes`.
 
 use anyhow::Context;
+use serde_json::Value;
 
-use super::Result;
 use super::verdict::report_of_another_cluster;
+use super::{Error, Result};
 use crate::manifest::redact::line;
+use crate::plan::check_format;
 use crate::report::{Report, State, text};
 
 /// Each set has a ref of its own under this.
@@ -19,6 +21,10 @@ pub fn ref_of(report: &Report) -> String {
 
 /// The note that should replace `standing`, if any should.
 pub fn revise(standing: Option<&str>, report: &Report) -> Result<Option<String>> {
+    let stored = standing.and_then(data).and_then(|json| json.parse::<Value>().ok());
+    if let Some(stored) = stored.filter(|stored| stored["format"].is_u64()) {
+        check_format(&stored, "the commit's note").map_err(|why| Error::Refused(409, why))?;
+    }
     match standing.and_then(|note| read(note).ok()) {
         Some(old) if old.cluster.id != report.cluster.id => {
             Err(report_of_another_cluster(report, &line(&old.cluster.name)))
@@ -34,7 +40,11 @@ pub fn revise(standing: Option<&str>, report: &Report) -> Result<Option<String>>
 }
 
 pub fn read(note: &str) -> anyhow::Result<Report> {
-    Report::read(note.lines().find_map(|line| line.strip_prefix(DATA)).context("it holds no report")?)
+    Report::read(data(note).context("it holds no report")?)
+}
+
+fn data(note: &str) -> Option<&str> {
+    note.lines().find_map(|line| line.strip_prefix(DATA))
 }
 
 fn write(report: &Report) -> String {

@@ -139,10 +139,10 @@ impl Syncer {
                     .push(Finding::error("namespace-not-allowed", message).on(object, "metadata.namespace"));
             } else if [Kind::CONFIG_MAP, Kind::LEASE].contains(kind)
                 && *namespace == self.store.set.namespace
-                && self.is_state(name)
+                && name.starts_with("nimsync-")
             {
-                // Otherwise a commit could approve itself, or forge a report.
-                let message = format!("{} is part of nimsync's own state", object.id);
+                // Otherwise a commit could approve itself, forge a report, or overwrite another set's record.
+                let message = format!("{} has a name that is kept for nimsync's own state", object.id);
                 desired.findings.push(
                     Finding::error("reserved-name", message).on(object, "metadata.name").fix("rename it"),
                 );
@@ -150,10 +150,6 @@ impl Syncer {
         }
         desired.is_whole &= !has_errors(&desired.findings);
         Ok(desired)
-    }
-
-    fn is_state(&self, name: &str) -> bool {
-        name == self.store.set.record().name || name.starts_with("nimsync-") && name.contains('.')
     }
 
     /// Forgets what was known of the cluster's kinds and operator.
