@@ -7,6 +7,8 @@ pub mod agent;
 pub mod check;
 pub mod cli;
 pub mod cluster;
+#[cfg(test)]
+mod fuzz;
 pub mod health;
 pub mod manifest;
 pub mod nim;

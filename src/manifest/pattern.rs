@@ -73,6 +73,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzzed_patterns_are_refused_or_expand_within_the_object() {
+        let object = json!({"m": {"a.b/c": 1}, "env": [{"value": 1}, {}]});
+        crate::fuzz::run(&["env[*].value", "env[1]", r#"m["a.b/c"]"#, "m['a']"], |bytes| {
+            let pattern = FieldPattern::parse(&String::from_utf8_lossy(bytes));
+            assert!(pattern.is_none_or(|pattern| pattern.expand(&object).len() <= 2));
+        });
+    }
+
+    #[test]
     fn a_pattern_expands_to_the_fields_that_exist() {
         let object = json!({"m": {"a.b/c": 1}, "env": [{"value": 1}, {}, {"value": 3}]});
         let expand = |text| {

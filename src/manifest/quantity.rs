@@ -61,6 +61,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzzed_quantities_are_refused_or_have_their_sign() {
+        crate::fuzz::run(&["1.5Gi", "-12e-3", "+500m", "8Ei", "1E9"], |bytes| {
+            let text = String::from_utf8_lossy(bytes);
+            let Some(quantity) = Quantity::parse(&text) else { return };
+            assert_eq!(quantity.units() > 0, quantity.nanos != 0 && !text.starts_with('-'));
+        });
+    }
+
+    #[test]
     fn spellings_of_one_amount_are_equal() {
         for (a, b) in [
             (json!(2), json!("2")),

@@ -124,6 +124,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzzed_addresses_are_refused_or_keep_no_password() {
+        let samples =
+            ["https://me:pw@git.example:8443/a/b.git", "git@git.example:a/b", "file:///a", "ssh://[::1]/a"];
+        crate::fuzz::run(&samples, |bytes| {
+            let Ok(address) = Address::parse(&String::from_utf8_lossy(bytes)) else { return };
+            let _ = (address.identity(), address.to_string(), address.join("../c"));
+            assert!(!matches!(address, Address::Server(server) if server.url.password().is_some()));
+        });
+    }
+
+    #[test]
     fn every_form_of_an_address_has_one_identity() {
         for form in [
             "https://git.example/team/models",

@@ -96,6 +96,26 @@ fn aliases_cannot_blow_a_file_up() {
 }
 
 #[test]
+fn fuzzed_files_give_objects_or_a_place() {
+    let samples = [
+        &format!(
+            "{HEAD}spec: &s\n  a: [1, 0x1f, on, {{b: 'c'}}]\n  d: |\n    e\nmore:\n  <<: *s\n---\n{HEAD}"
+        ),
+        &format!("{HEAD}spec:\n  a:\n  - \"x\\u00e9\" # y\n  - !!binary eA==\n  - >\n    z\n  - 1.5e3\n"),
+        r#"{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}}]} {}"#,
+    ];
+    crate::fuzz::run(&samples, |bytes| {
+        let places = match read("a.yaml", bytes) {
+            Ok(objects) => {
+                objects.iter().map(|it| it.origin.locate(&FieldPath::from("spec.a").index(1))).collect()
+            }
+            Err(error) => vec![error.place],
+        };
+        assert!(places.into_iter().all(|place| place.file.text.get(place.bytes).is_some()));
+    });
+}
+
+#[test]
 fn a_field_is_located_or_else_its_nearest_ancestor() {
     let text = format!(
         "{HEAD}---\n# two\n{HEAD}spec:\n  é: &é {{size: 1}}\n  env:\n  - name: a\n    value: b # c\n  more:\n    <<: *é\n"

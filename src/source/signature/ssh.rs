@@ -76,3 +76,19 @@ pub fn verify(signed: &Signed, signers: &[Signer], now: Timestamp) -> Result<(),
         .verify("git", &signed.content, &signature)
         .map_err(|_| "its signature does not match it".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_signers_are_read_or_refused_with_their_line() {
+        let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+        let options = r#"namespaces="g?t,!file",valid-after=20200101,valid-before="203001311200Z""#;
+        let file = format!("# Keys\nops@example.com {key} laptop\n*@example.com {options} {key}\n");
+        assert_eq!(parse(file.as_bytes()).unwrap().len(), 2);
+        crate::fuzz::run(&[&file], |bytes| {
+            assert!(parse(bytes).err().is_none_or(|why| why.starts_with("line ")))
+        });
+    }
+}
