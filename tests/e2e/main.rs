@@ -10,6 +10,7 @@ mod diff;
 mod faults;
 mod import;
 mod layouts;
+mod limits;
 mod moving;
 mod publishing;
 mod readiness;
