@@ -19,6 +19,7 @@ mod schemas;
 mod sets;
 mod sharing;
 mod status;
+mod stored;
 mod support;
 mod trust;
 mod ui;
