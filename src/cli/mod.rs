@@ -24,6 +24,7 @@ mod scale;
 mod status;
 mod sync;
 mod ui;
+mod variables;
 
 use std::process::ExitCode;
 
@@ -34,7 +35,7 @@ use crate::manifest::redact;
 
 /// Keeps a cluster's NVIDIA NIM models the way a Git repository describes them.
 #[derive(Parser)]
-#[command(version, max_term_width = 110, after_help = EXAMPLES)]
+#[command(version, max_term_width = 110, after_help = EXAMPLES, after_long_help = format!("{EXAMPLES}\n\n{}", variables::HELP))]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -74,6 +75,7 @@ enum Command {
         after_help = "Example:\n  nimsync completions bash > ~/.local/share/bash-completion/completions/nimsync"
     )]
     Completions {
+        /// The shell that will read it
         shell: clap_complete::Shell,
     },
 }

@@ -26,7 +26,7 @@ const HISTORY: usize = 200;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nimsync scale llama=0 mistral=1 --push
-  nimsync scale --path clusters/prod llama=on --branch wake-llama")]
+  nimsync scale --path clusters/prod mixtral=on --branch wake-mixtral")]
 pub struct Args {
     /// A model, as NAME or NAMESPACE/NAME, and a count or `on`
     #[arg(required = true, value_name = "NAME=N")]

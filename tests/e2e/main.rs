@@ -11,6 +11,7 @@ mod faults;
 mod import;
 mod layouts;
 mod limits;
+mod manual;
 mod moving;
 mod publishing;
 mod readiness;
