@@ -22,8 +22,8 @@ pub fn ref_of(report: &Report) -> String {
 /// The note that should replace `standing`, if any should.
 pub fn revise(standing: Option<&str>, report: &Report) -> Result<Option<String>> {
     let stored = standing.and_then(data).and_then(|json| json.parse::<Value>().ok());
-    if let Some(stored) = stored.filter(|stored| stored["format"].is_u64()) {
-        check_format(&stored, "the commit's note").map_err(|why| Error::Refused(409, why))?;
+    if let Some(format) = stored.and_then(|stored| stored["format"].as_u64()) {
+        check_format(Some(format), "the commit's note").map_err(|why| Error::Refused(409, why))?;
     }
     match standing.and_then(|note| read(note).ok()) {
         Some(old) if old.cluster.id != report.cluster.id => {
