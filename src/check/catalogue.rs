@@ -239,8 +239,15 @@ pub const RULES: &[Explanation] = &[
     ),
     rule(
         "reserved-name",
-        "An object has the name of a set's record, report or Lease.",
-        "A commit that could write these could approve itself. Give the object another name or namespace.",
+        "A ConfigMap or Lease in the state namespace is named `nimsync-…`.",
+        "Such names are kept for the sets' records, reports and Leases. A commit that could write these \
+         could approve itself. Give the object another name or namespace.",
+    ),
+    rule(
+        "missing-permission",
+        "The agent lacks a right that the commit needs.",
+        "The message names the verb and the kind. Grant that to the agent's ServiceAccount, as with the \
+         chart's `rbac.moreKinds`; the commit then goes ahead by itself.",
     ),
     rule(
         "managed-elsewhere",
