@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use crate::manifest::Id;
-use crate::nim::gpus::Gpus;
+use crate::nim::{self, gpus::Gpus};
+use crate::plan::Action;
 use crate::report::{Report, State};
 use crate::sync::{Commit, Notice, Syncer};
 use crate::{cluster, health};
@@ -164,8 +165,13 @@ impl Board {
             (facts.gpus, facts.shown) = (planned.gpus, Some(planned.commit.clone()));
             facts.model_gpus =
                 planned.models.iter().map(|model| (model.id.clone(), model.after.gpus)).collect();
-            facts.model_states =
-                syncer.model_states(None).map(|model| (model.id, model.verdict.state)).collect();
+            // The news covers a commit that only edits models. One that drops any needs a look at all.
+            let drops =
+                planned.changes.iter().any(|it| it.action >= Action::Delete || it.id.kind == nim::PIPELINE);
+            if drops || !facts.model_states.keys().eq(facts.model_gpus.keys()) {
+                facts.model_states =
+                    syncer.model_states(None).map(|model| (model.id, model.verdict.state)).collect();
+            }
         }
         facts.applied.clone_from(&syncer.store.record.applied);
         for entry in &news {

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use super::{Cluster, Error, Keep, Query, Resource, Update};
-use crate::manifest::{Id, Kind, Live};
+use crate::manifest::{Id, Json, Kind, Live};
 
 /// One kind to follow.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -113,6 +113,14 @@ impl Mirror {
     pub fn insert(&mut self, mut object: Value) {
         crate::plan::pack_field_sets(&mut object);
         self.live.insert(object);
+    }
+
+    /// Until its watch tells of our deletion, an object must not pass for one that a later commit can keep.
+    pub fn note_deletion(&mut self, id: &Id) {
+        if let Some(mut object) = self.live.get(id).filter(|object| !object.is_terminating()).cloned() {
+            object["metadata"]["deletionTimestamp"] = jiff::Timestamp::now().to_string().into();
+            self.live.insert(object);
+        }
     }
 
     /// Like `insert`, but not for an answer that is a `Scale` or anything else that no watch follows.

@@ -97,18 +97,21 @@ impl Syncer {
         for stage in stages {
             let answers = stage.iter().map(async |leaving| match self.delete_one(leaving).await {
                 Err(error) if !error.is_refusal() && !error.is_denied() => Err(error),
-                answer => Ok((&leaving.id, answer)),
+                answer => Ok((leaving.id.clone(), answer)),
             });
             let answers: Vec<_> = concurrently(answers).try_collect().await?;
             let is_refused = answers.iter().any(|(_, answer)| answer.is_err());
             for (id, answer) in answers {
-                self.settled.remove(id);
+                self.settled.remove(&id);
                 match answer {
-                    Ok(true) => self.tracks.stand(id, Standing::Leaving),
+                    Ok(true) => {
+                        self.mirror.note_deletion(&id);
+                        self.tracks.stand(&id, Standing::Leaving);
+                    }
                     Ok(false) => {}
                     Err(error) => self
                         .tracks
-                        .stand(id, Standing::Refused(format!("the server refused to delete it: {error}"))),
+                        .stand(&id, Standing::Refused(format!("the server refused to delete it: {error}"))),
                 }
             }
             // What remains may be what the refused object needs, or the namespace that holds it.
@@ -190,6 +193,9 @@ impl Syncer {
         }
         let mut new = Record::default();
         new.cover(desired.all().map(|object| &object.id));
+        if old.kinds.is_subset(&new.kinds) && old.namespaces.is_subset(&new.namespaces) {
+            return Ok(());
+        }
         new.cover(
             self.mirror
                 .live
