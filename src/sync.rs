@@ -10,6 +10,7 @@ mod desired;
 mod drift;
 mod fights;
 mod guard;
+mod handover;
 mod inspect;
 mod journal;
 mod leaving;
@@ -152,8 +153,10 @@ impl Syncer {
         let news = desired::News { open: &open, touched: touched.collect() };
         desired.check_against(&mut self.memos, &schemas, &self.mirror.live, self.platform.kubernetes, &news);
         desired.findings.extend(self.blind_spots());
-        let steps = self.preview(&desired, &differing, &unseen).await?;
-        Ok(Plan::new(desired, steps, leaving, &self.mirror.live))
+        let mut steps = self.preview(&desired, &differing, &unseen).await?;
+        self.explain_handovers(&mut desired, &mut steps);
+        let repairs = self.foreseen_repairs(&desired, &steps);
+        Ok(Plan { repairs, ..Plan::new(desired, steps, leaving, &self.mirror.live) })
     }
 
     /// Notes the operator and the autoscalers that the objects will meet, and returns the schemas that they must fit.

@@ -72,7 +72,7 @@ pub const RULES: &[Explanation] = &[
     ),
     rule(
         "not-imported",
-        "`import` left out a resource that holds a token or password.",
+        "`import` left out a resource that holds a token, a password or a value that SOPS decrypted.",
         "The file would carry it into Git, and changing the field would restart the model. The resource goes on \
          running as it is. Move the value into a Secret, read it with `valueFrom`, and import again.",
     ),

@@ -9,8 +9,9 @@ use serde_json::json;
 
 use super::args::Common;
 use crate::cluster::Query;
-use crate::manifest::{Live, redact};
+use crate::manifest::{Kind, Live, redact};
 use crate::nim::{self, import::import};
+use crate::plan::has_decrypted_values;
 use crate::report::{plural, text};
 use crate::sync::Platform;
 
@@ -36,8 +37,14 @@ impl Args {
             bail!("the cluster has none of the NIM Operator's CRDs, so there is nothing to import");
         }
         let namespace = common.namespace.as_deref().unwrap_or_default();
+        let workloads = [Kind::DEPLOYMENT, nim::LEADER_WORKER_SET];
+        let workloads = workloads.iter().filter_map(|kind| discovery.preferred(kind));
         let lists = try_join_all(
-            resources.iter().map(|&resource| cluster.list(Query::new(resource.clone(), namespace))),
+            resources
+                .iter()
+                .copied()
+                .chain(workloads)
+                .map(|resource| cluster.list(Query::new(resource.clone(), namespace))),
         );
         let kinds: BTreeSet<_> = resources.iter().map(|resource| &resource.kind).collect();
         let mut platform = Platform::default();
@@ -47,7 +54,11 @@ impl Args {
             }
             read => read?,
         };
-        let imported = import(&lists.into_iter().flatten().collect::<Live>(), &platform.installed());
+        let imported = import(
+            &lists.into_iter().flatten().collect::<Live>(),
+            &platform.installed(),
+            has_decrypted_values,
+        );
 
         let files: Vec<_> = imported.resources.iter().chain(&imported.crds).collect();
         write_new(&self.dir, &files)?;
@@ -56,7 +67,7 @@ impl Args {
             let (resources, crds) =
                 (plural(imported.resources.len(), "resource"), plural(imported.crds.len(), "CRD"));
             let dir = redact::line(&self.dir.to_string_lossy());
-            let summary = format!("Imported {resources} and {crds} into {dir}. Next: nimsync diff {dir}");
+            let summary = format!("Imported {resources} and {crds} into {dir}\nNext: nimsync diff {dir}");
             format!("{}\n{summary}\n", text::findings(&imported.findings)).trim_start().to_owned()
         })?;
         Ok(true)

@@ -125,8 +125,12 @@ impl Scaler<'_> {
         };
 
         let mut objects = before.objects.clone();
+        let mut named = std::collections::HashSet::new();
         for order in orders {
             let (index, model) = order.find(&objects, namespace)?;
+            if !named.insert(model.id.clone()) {
+                bail!("{} is named twice; give each model one count", order.name);
+            }
             let earlier = if order.needs_history(&model) {
                 self.last_run(order, &objects[index], namespace)
             } else {

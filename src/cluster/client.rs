@@ -228,6 +228,9 @@ async fn configuration(
         }
         // The parser's message would quote the file, and with it a token.
         Err(kube::config::KubeconfigError::Parse(_)) => anyhow::bail!("the kubeconfig is malformed"),
+        Err(kube::config::KubeconfigError::ReadConfig(cause, path)) => {
+            anyhow::bail!("cannot read {}: {cause}", path.display())
+        }
         file => file?,
     };
     let context = context.map(str::to_owned).or(file.current_context.clone());

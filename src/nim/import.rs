@@ -38,14 +38,21 @@ const PADDING: &str = "configStore exporterConfig expose hpa ingress livenessPro
 /// Kept at their defaults. Not every release has one for `replicas`, and the operator crashes without a port.
 const ALWAYS_WRITTEN: [&str; 2] = ["replicas", "port"];
 
-/// Of the resources in `live` and the CRDs in `schemas`, those that are NVIDIA's.
-pub fn import(live: &Live, schemas: &Schemas) -> Import {
+/// Of the resources in `live` and the CRDs in `schemas`, those that are NVIDIA's. `live` should hold their
+/// workloads too. `is_decrypted` says whether a resource was applied with values that Git has encrypted.
+pub fn import(live: &Live, schemas: &Schemas, is_decrypted: impl Fn(&Value) -> bool) -> Import {
     let mut import = Import::default();
     for (id, object) in live.iter().filter(|(id, _)| id.kind.group == GROUP) {
         if object.is_terminating() || object.owners().iter().any(|owner| owner["controller"] == true) {
             continue;
         }
-        let text = yaml::write(&resource(object, schemas));
+        if is_decrypted(object) {
+            let message = format!("{id} holds values that SOPS decrypted, so it was left out");
+            let fix = "copy its encrypted file from the repository that it was synced from";
+            import.findings.push(Finding::warning("not-imported", message).about(id).fix(fix));
+            continue;
+        }
+        let text = yaml::write(&resource(object, live, schemas));
         if redact::tokens(&text) != text {
             let finding = Finding::warning(
                 "not-imported",
@@ -57,6 +64,12 @@ pub fn import(live: &Live, schemas: &Schemas) -> Import {
             continue;
         }
         import.findings.extend(stale_members(id, object, live));
+        for model in models(object).iter().filter(|model| is_stopped_by_hand(model, live)) {
+            let message =
+                format!("{} was scaled to zero by hand, so it is written with `replicas: 0`", model.id);
+            let fix = format!("to start it, run `nimsync scale {}=1`", model.id.name);
+            import.findings.push(Finding::warning("stuck-at-zero", message).about(id).fix(fix));
+        }
         import
             .resources
             .push((format!("{}/{}s/{}.yaml", id.namespace, id.kind.name.to_lowercase(), id.name), text));
@@ -68,7 +81,12 @@ pub fn import(live: &Live, schemas: &Schemas) -> Import {
     import
 }
 
-fn resource(live: &Value, schemas: &Schemas) -> Value {
+/// A sync would wake it.
+fn is_stopped_by_hand(model: &super::Model, live: &Live) -> bool {
+    !model.is_stopped() && model.live_workload(live).is_some_and(|it| it["spec"]["replicas"] == 0)
+}
+
+fn resource(live: &Value, cluster: &Live, schemas: &Schemas) -> Value {
     let mut object = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "spec": live["spec"]});
     object["metadata"] = json!({"name": live.name(), "namespace": live.namespace()});
     for field in ["labels", "annotations"] {
@@ -81,7 +99,7 @@ fn resource(live: &Value, schemas: &Schemas) -> Value {
     }
     for model in models(live) {
         let Some(Value::Object(spec)) = model.path.get_mut(&mut object) else { continue };
-        if model.is_held() {
+        if model.is_held() || is_stopped_by_hand(&model, cluster) {
             spec.insert("replicas".into(), 0.into());
             // nimsync keeps a held model's pods off the nodes with a selector of its own.
             if let Some(Value::Object(selector)) = spec.get_mut("nodeSelector") {

@@ -15,11 +15,11 @@ mod spec;
 mod verdict;
 mod version;
 
-pub use adapt::{Adapted, adapt};
+pub use adapt::{Adapted, adapt, log_noise};
 pub use model::{HELD, Model, Workload, models};
 pub use needs::{is_needed_by_others, references};
 pub use rendering::REPLACES;
-pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, protect, repairs, volumes};
+pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, maker_of, protect, repairs, stores, volumes};
 pub use rules::{Context, attach, check, check_object, check_set, explanations};
 pub use spec::same;
 pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};

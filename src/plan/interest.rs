@@ -31,6 +31,7 @@ impl Interest {
         if scope.kinds.iter().any(|kind| kind.group == nim::GROUP) {
             // Even if the last model is leaving: its volumes must be seen, and who else uses them.
             related.extend([Kind::PVC, nim::CACHE, nim::SERVICE]);
+            related.extend(scope.kinds.get(&nim::PIPELINE).cloned());
         }
         for Object { id, json, .. } in objects {
             let models = nim::models(json);

@@ -1,5 +1,6 @@
 //! From an object as written to the form that is compared and applied.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -10,7 +11,7 @@ use super::outline::OUTLINE;
 use super::set::PART_OF;
 use super::takeover::LAST_APPLIED;
 use crate::check::Finding;
-use crate::manifest::{FieldPath, Json, Kind, Object};
+use crate::manifest::{FieldPath, Json, Kind, Object, Via};
 
 /// What `kubectl get -o yaml` leaves in a file, and no apply may send.
 const SERVER_METADATA: [&str; 8] = [
@@ -143,7 +144,15 @@ pub(super) fn decode(text: &str) -> Option<Vec<u8>> {
 /// Finds objects that are written twice, among objects sorted by id.
 pub fn duplicates(sorted: &[Arc<Object>]) -> Vec<Finding> {
     let twins = sorted.windows(2).filter(|pair| pair[0].id == pair[1].id);
+    let (shared, twins): (Vec<_>, Vec<_>) = twins.partition(|pair| overlays(pair).is_some());
+    let folders: BTreeSet<_> = shared.into_iter().filter_map(overlays).flatten().collect();
+    let of_overlays = folders.first().map(|first| {
+        let names = Vec::from_iter(folders.iter().copied()).join(", ");
+        Finding::error("duplicate-object", format!("these overlays define the same objects: {names}"))
+            .fix(format!("choose one, as with `--path {first}`"))
+    });
     twins
+        .into_iter()
         .map(|pair| {
             let first = pair[0].origin.place();
             let message = format!(
@@ -154,7 +163,16 @@ pub fn duplicates(sorted: &[Arc<Object>]) -> Vec<Finding> {
             );
             Finding::error("duplicate-object", message).on(&pair[1], "").fix("remove or rename one of them")
         })
+        .chain(of_overlays)
         .collect()
+}
+
+/// The folders of two kustomizations that each bring in the same document.
+fn overlays(twins: &[Arc<Object>]) -> Option<[&str; 2]> {
+    let (a, b) = (&twins[0].origin, &twins[1].origin);
+    let (Via::Kustomization(first), Via::Kustomization(second)) = (&a.via, &b.via) else { return None };
+    (first != second && a.file.path == b.file.path && a.document == b.document)
+        .then(|| [first, second].map(|file| file.rsplit_once('/').map_or(".", |(folder, _)| folder)))
 }
 
 #[cfg(test)]

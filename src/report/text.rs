@@ -110,18 +110,23 @@ pub fn tally<'a>(
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// The most serious first, each after a blank line.
+/// The most serious first, each after a blank line. Notes come last, a line each.
 pub fn findings(findings: &[Finding]) -> String {
     let mut sorted: Vec<_> = findings.iter().collect();
     sorted.sort_by_key(|finding| finding.severity);
     let mut counts = BTreeMap::<&str, usize>::new();
-    let mut text = String::new();
+    let (mut text, mut notes) = (String::new(), String::new());
     for finding in sorted {
         let count = counts.entry(&finding.rule).or_default();
         *count += 1;
-        if *count <= SHORT_LIST {
-            text += &format!("\n{}\n", check::show(finding).trim_end());
+        match finding.severity {
+            _ if *count > SHORT_LIST => {}
+            check::Severity::Note => notes += &note(finding),
+            _ => text += &format!("\n{}\n", check::show(finding).trim_end()),
         }
+    }
+    if !notes.is_empty() {
+        text += &format!("\n{notes}");
     }
     for (rule, count) in counts.into_iter().filter(|(_, count)| *count > SHORT_LIST) {
         text += &format!(
@@ -130,6 +135,11 @@ pub fn findings(findings: &[Finding]) -> String {
         );
     }
     text
+}
+
+fn note(finding: &Finding) -> String {
+    let fix = finding.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
+    format!("{}: {}\n", paint(CYAN, format!("note[{}]", finding.rule)), line(&(finding.brief() + &fix)))
 }
 
 /// The models to which something happens.
@@ -186,8 +196,8 @@ fn action_style(action: Action) -> Style {
 /// A one-line summary, what happens to the models, the findings, and each object's unified diff.
 pub fn diff(diff: &Diff) -> String {
     let Diff { changes, gpus: totals, models: affected, findings: found } = diff;
-    let summary =
-        tally(changes, |action| format!("to {}", action.verb())).unwrap_or_else(|| "No changes".into());
+    let nothing = if check::has_errors(found) { "Nothing can be applied" } else { "No changes" };
+    let summary = tally(changes, |action| format!("to {}", action.verb())).unwrap_or(nothing.into());
     let summary = Vec::from_iter([Some(summary), gpus(*totals, !affected.is_empty())].into_iter().flatten())
         .join(" · ");
     let mut text = format!("{}\n{}{}", paint(BOLD, summary), models(affected), findings(found));
@@ -286,7 +296,10 @@ fn objects(report: &Report) -> String {
     });
     let gone = changes
         .values()
-        .filter(|change| !listed.contains(&change.id) && change.action >= Action::Delete)
+        .filter(|change| !listed.contains(&change.id))
+        .filter(|change| {
+            change.action >= Action::Delete || change.action == Action::Update && change.reason.is_some()
+        })
         .map(|change| {
             let word = if report.state == State::Held { change.action.verb() } else { change.action.done() };
             let reason = (PLAIN, change.reason.clone().unwrap_or_default());

@@ -106,10 +106,14 @@ impl Syncer {
 
     async fn write_stage(&mut self, desired: &Desired, steps: Vec<Step>) -> Result<()> {
         let mut writes = Vec::new();
-        for Step { object, way, change } in steps {
+        for step in steps {
+            // A model's old owner must not go for a new one that the server refuses.
+            let is_hopeless = self.leaving_namesake(desired, &step.object).is_some()
+                && self.refused_start(desired, vec![&step]).await?.is_some();
+            let Step { object, way, change } = step;
             let refused = plan::prerequisites(&object).into_iter().find(|id| self.tracks.is_refused(id));
             let standing = match (way, refused) {
-                _ if self.obstacle(desired, &object.id).is_some() => Standing::Waiting,
+                _ if !is_hopeless && self.obstacle(desired, &object.id).is_some() => Standing::Waiting,
                 (Way::Foreign(manager), _) => Standing::Refused(format!("is now managed by {manager}")),
                 (Way::Refuse(why), _) => Standing::Refused(plan::refusal(&object, &why)),
                 (_, Some(needed)) => {

@@ -161,6 +161,7 @@ impl Desired {
             }
             if adapted.absent { &mut self.absent } else { &mut present }.push(adapted.object);
         }
+        self.findings.extend(nim::log_noise(&present, self.operator));
         if !self.absent.is_empty() {
             self.objects
                 .retain(|object| self.absent.binary_search_by(|absent| absent.id.cmp(&object.id)).is_err());
@@ -290,8 +291,17 @@ impl Desired {
             .filter(|it| it.action == plan::Action::Delete && self.declared(&it.id).is_none())
             .count();
         let remaining = self.all().filter(|object| base.declared(&object.id).is_some()).count();
-        let ledger = self.weigh(&base.jsons(), None);
+        let ledger = self.weigh(&self.replaces(base), None);
         Diff::new(changes, ledger, self.findings, plan::mass_deletion(deleted, remaining))
+    }
+
+    /// The objects of another commit, less those that leave with this one and are kept.
+    pub(super) fn replaces<'a>(&self, base: &'a Desired) -> Vec<&'a Value> {
+        let set = Set::new("", "");
+        let is_replaced = |old: &&Arc<Object>| {
+            self.declared(&old.id).is_some() || plan::fate(&old.json, &set) == plan::Fate::Delete
+        };
+        base.all().filter(is_replaced).map(|old| &old.json).collect()
     }
 
     pub fn jsons(&self) -> Vec<&Value> {

@@ -1,6 +1,7 @@
 //! Works out what becomes of each member that has left Git, and of all that would go with it.
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -59,11 +60,23 @@ impl Syncer {
             gone.retain(|(_, object)| object.uid().is_empty() || !wanted.contains(object.uid()));
         }
 
+        let users = LazyCell::new(|| users_of_stores(desired));
+        let volume_of = |owner: &Value, volume: &Value| {
+            let (owner_id, id) = (Id::of(owner), Id::of(volume));
+            let user = users.get(&id).or(users.get(&owner_id)).copied();
+            // A model that is removed while it is stopped is still in Git.
+            let user = user.or(desired.get_absent(&owner_id).map(|it| &it.id));
+            volume_of(owner, volume, user)
+        };
         let mut all = Vec::new();
         for (id, object) in gone {
             let mut leaving = Leaving::new(object, plan::fate(object, set));
             if desired.get_absent(id).is_some() {
                 leaving.toll = 0;
+            } else if leaving.toll > 0 && id.kind == Kind::PVC {
+                if let Some(user) = users.get(id) {
+                    leaving = Leaving::new(object, Fate::Keep(format!("{user} still needs it")));
+                }
             } else if leaving.toll > 0 && [Kind::NAMESPACE, Kind::CRD].contains(&id.kind) {
                 match self.cascade(desired, object).await? {
                     Ok(toll) => leaving.toll += toll,
@@ -83,26 +96,25 @@ impl Syncer {
                     .map(|volume| volume_of(object, volume)),
             );
         }
-        all.extend(self.volumes_of_dropped_members(desired));
+        for member in self.dropped_members(desired) {
+            all.extend(nim::volumes(member, live).into_iter().map(|volume| volume_of(member, volume)));
+        }
         follow_their_namespaces(&mut all);
         Ok(all)
     }
 
     /// A pipeline deletes the members that it no longer names.
-    fn volumes_of_dropped_members(&self, desired: &Desired) -> Vec<Leaving> {
-        let (live, mut volumes) = (&self.mirror.live, Vec::new());
+    fn dropped_members(&self, desired: &Desired) -> Vec<&Value> {
+        let (live, mut members) = (&self.mirror.live, Vec::new());
         for pipeline in live.of_kind(&nim::PIPELINE) {
             let Some(wanted) = desired.get(&Id::of(pipeline)).map(|it| nim::models(&it.json)) else {
                 continue;
             };
             let mut dropped = nim::models(pipeline);
             dropped.retain(|old| wanted.iter().all(|new| new.id != old.id));
-            for member in dropped.iter().filter_map(|member| member.resource(live)) {
-                volumes
-                    .extend(nim::volumes(member, live).into_iter().map(|volume| volume_of(member, volume)));
-            }
+            members.extend(dropped.iter().filter_map(|member| member.resource(live)));
         }
-        volumes
+        members
     }
 
     /// How many objects of others would go with a namespace or CRD, or else why it must stay.
@@ -146,10 +158,17 @@ impl Syncer {
     }
 }
 
-/// A volume that the operator made for an owner which is about to go.
-fn volume_of(owner: &Value, volume: &Value) -> Leaving {
-    let is_doomed = [owner, volume].into_iter().any(plan::lets_data_go) && plan::opt_out(volume).is_none();
-    let why = format!("it holds the weights of {}", Id::of(owner));
+/// For each claim and cache that Git names, one object that does, whether it runs or not.
+fn users_of_stores(desired: &Desired) -> HashMap<Id, &Id> {
+    let users = desired.all().filter(|it| it.id.kind.group == nim::GROUP);
+    users.flat_map(|it| nim::stores(&it.json).into_iter().map(|store| (store, &it.id))).collect()
+}
+
+/// A volume that the operator made for an owner which is about to go. `user` is what needs it still.
+fn volume_of(owner: &Value, volume: &Value, user: Option<&Id>) -> Leaving {
+    let may_go = [owner, volume].into_iter().any(plan::lets_data_go) && plan::opt_out(volume).is_none();
+    let is_doomed = may_go && user.is_none();
+    let why = format!("it holds the weights of {}", user.unwrap_or(&Id::of(owner)));
     Leaving { toll: 0, ..Leaving::new(volume, if is_doomed { Fate::Delete } else { Fate::Keep(why) }) }
 }
 

@@ -105,7 +105,7 @@ impl Monitor {
             gpus: Gpus { before: now.gpus.before, after: asked, capacity: ledger.gpus.capacity },
             models,
             nodes: gpus::holdings(&mirror.live),
-            kept_volumes: self.kept_volumes(),
+            kept_volumes: self.kept_volumes(&now.objects),
             drift,
             objects: now.objects,
             findings: now.findings,
@@ -232,15 +232,27 @@ impl Monitor {
         models
     }
 
-    fn kept_volumes(&self) -> Vec<KeptVolume> {
+    /// Those that nothing needs, not even a model that is stopped.
+    fn kept_volumes(&self, objects: &[Entry]) -> Vec<KeptVolume> {
         let (set, mut live) = (&self.syncer.store.set, self.syncer.mirror.live.clone());
         for claim in self.extras.live.of_kind(&Kind::PVC) {
             live.insert(claim.clone());
         }
         let members =
             live.iter().map(|(_, it)| it).filter(|it| set.owns(it) && it.annotation(KEPT).is_some());
-        let mut volumes: Vec<_> =
-            nim::kept_volumes(&live, &set.id).into_iter().chain(members).filter_map(KeptVolume::of).collect();
+        let stopped = objects.iter().filter(|entry| entry.state == crate::health::State::Stopped);
+        let mut needed: BTreeSet<_> = stopped.map(|entry| entry.id.clone()).collect();
+        for (id, object) in live.iter().filter(|(_, it)| !it.is_terminating()) {
+            let mounts = object["spec"]["template"]["spec"]["volumes"].items().iter();
+            let mounts = mounts.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+            needed.extend(mounts.map(|name| Kind::PVC.id(&id.namespace, name)));
+            needed.extend(nim::stores(object).into_iter().filter(|store| store.kind == Kind::PVC));
+        }
+        let is_free = |claim: &&serde_json::Value| {
+            !nim::maker_of(claim).into_iter().chain([Id::of(claim)]).any(|id| needed.contains(&id))
+        };
+        let kept = nim::kept_volumes(&live, &set.id).into_iter().chain(members);
+        let mut volumes: Vec<_> = kept.filter(is_free).filter_map(KeptVolume::of).collect();
         volumes.sort_by(|a, b| a.id.cmp(&b.id));
         volumes.dedup();
         volumes

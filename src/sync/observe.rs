@@ -6,14 +6,15 @@ use anyhow::Result;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep_until};
 
+use super::preview::Step;
 use super::survey::Unseen;
 use super::track::{Standing, Track};
 use super::{Desired, Syncer};
 use crate::cluster::{Error, concurrently};
 use crate::health::{self, State, Verdict};
-use crate::manifest::{Id, Json, redact};
+use crate::manifest::{Id, Json, Kind, redact};
 use crate::nim::{self, Repair};
-use crate::plan;
+use crate::plan::{self, Action, Change};
 
 /// Verdicts that time alone can change are looked at this often.
 const TICK: Duration = Duration::from_secs(1);
@@ -101,7 +102,9 @@ impl Syncer {
             (_, None, Some(absent)) => {
                 nim::verdict_when_removed(&absent.json, &track.scene(&self.mirror.live))
             }
-            (Standing::Leaving, live, _) => health::terminating(live?),
+            (Standing::Leaving, live, _) => {
+                health::terminating(live.filter(|it| it.uid() == track.deleted_uid)?)
+            }
             (_, Some(_), Some(_)) => {
                 Verdict::failed("is to be removed while stopped, but is no member or is marked to stay")
             }
@@ -130,6 +133,9 @@ impl Syncer {
         }
         if let Some(old) = self.mirror.live.get(id).filter(|old| old.is_terminating()) {
             return Some(health::terminating(old).because("is made again once the old one is gone, which "));
+        }
+        if let Some(verdict) = self.handover_obstacle(desired, id) {
+            return Some(verdict);
         }
         // Drift is undone at once, and a stop frees GPUs whatever else is broken.
         let is_stop = || {
@@ -160,6 +166,25 @@ impl Syncer {
         objects.iter().for_each(|object| self.tracks.stand(&object.id, Standing::Applied));
         self.apply(desired, steps, Vec::new()).await?;
         Ok(true)
+    }
+
+    /// The repairs that members need which otherwise do not change. Once a commit is in force, they are made as
+    /// they fall due.
+    pub(super) fn foreseen_repairs(&self, desired: &Desired, steps: &[Step]) -> Vec<Change> {
+        if self.enforced.is_some() {
+            return Vec::new();
+        }
+        let live = &self.mirror.live;
+        let ids = desired.objects.iter().map(|object| &object.id).filter(|id| {
+            id.kind.group == nim::GROUP
+                && self.store.record.suspension_of(id).is_none()
+                && steps.binary_search_by(|step| step.object.id.cmp(id)).is_err()
+        });
+        ids.filter_map(|id| live.get(id))
+            .flat_map(|it| nim::repairs(it, &Track::new(Some(it)).scene(live), desired.operator))
+            .filter(|repair| repair.target.kind != Kind::PVC)
+            .map(|repair| Change::new(Action::Update, &repair.target).because(repair.why))
+            .collect()
     }
 
     /// Does for these members what their operator cannot: holds a workload at zero, wakes it, frees a volume.

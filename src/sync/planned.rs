@@ -19,6 +19,8 @@ pub struct Plan {
     pub ledger: Ledger,
     pub(super) steps: Vec<Step>,
     pub(super) leaving: Vec<Leaving>,
+    /// Writes to what the operator made for members that do not change.
+    pub(super) repairs: Vec<Change>,
     pub(super) former: Former,
 }
 
@@ -41,6 +43,7 @@ impl Plan {
             ledger: Ledger::default(),
             steps: Vec::new(),
             leaving: Vec::new(),
+            repairs: Vec::new(),
             former: Former::default(),
         }
     }
@@ -64,10 +67,9 @@ impl Plan {
                 desired.findings.push(finding.on(object, "metadata.name").fix(fix));
             }
         }
-        let touched = steps
-            .iter()
-            .map(|step| &step.object.id)
-            .chain(leaving.iter().flat_map(|it| &it.change).map(|it| &it.id));
+        // A model that is kept runs on, and counts like any other workload outside the set.
+        let deleted = leaving.iter().filter(|it| it.is_deletion()).flat_map(|it| &it.change);
+        let touched = steps.iter().map(|step| &step.object.id).chain(deleted.map(|it| &it.id));
         let former = Former(touched.map(|id| (id.clone(), live.share(id))).collect());
         Self { steps, leaving, former, ..Self::unworkable(desired) }
     }
@@ -113,7 +115,8 @@ impl Plan {
 
     /// The plan's changes, sorted by object.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.steps.iter().flat_map(|step| &step.change).chain(self.leaving.iter().flat_map(|it| &it.change))
+        let written = self.steps.iter().flat_map(|step| &step.change).chain(&self.repairs);
+        written.chain(self.leaving.iter().flat_map(|it| &it.change))
     }
 
     pub(super) fn creates(&self, id: &Id) -> bool {

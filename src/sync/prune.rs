@@ -97,16 +97,16 @@ impl Syncer {
         for stage in stages {
             let answers = stage.iter().map(async |leaving| match self.delete_one(leaving).await {
                 Err(error) if !error.is_refusal() && !error.is_denied() => Err(error),
-                answer => Ok((leaving.id.clone(), answer)),
+                answer => Ok((leaving.id.clone(), leaving.uid.clone(), answer)),
             });
             let answers: Vec<_> = concurrently(answers).try_collect().await?;
-            let is_refused = answers.iter().any(|(_, answer)| answer.is_err());
-            for (id, answer) in answers {
+            let is_refused = answers.iter().any(|(.., answer)| answer.is_err());
+            for (id, uid, answer) in answers {
                 self.settled.remove(&id);
                 match answer {
                     Ok(true) => {
                         self.mirror.note_deletion(&id);
-                        self.tracks.stand(&id, Standing::Leaving);
+                        self.tracks.note_deletion(&id, &uid);
                     }
                     Ok(false) => {}
                     Err(error) => self

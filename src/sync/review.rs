@@ -119,7 +119,7 @@ impl Syncer {
         let all = desired.adapt(&desired.objects.clone(), Some(&self.mirror.live));
         let news = News { open: &all, touched: all.iter().map(|object| &object.id).collect() };
         desired.check_against(&mut self.memos, &schemas, &self.mirror.live, self.platform.kubernetes, &news);
-        desired.weigh(&base.jsons(), Some(&self.mirror.live));
+        desired.weigh(&desired.replaces(base), Some(&self.mirror.live));
 
         let is_changed = |object: &Object| base.get(&object.id).is_none_or(|old| old.json != object.json);
         let is_member = |id: &Id| self.mirror.live.get(id).is_some();

@@ -31,6 +31,8 @@ pub struct Track {
     pub verdict: Verdict,
     /// Why the last write to its workload or volume failed.
     pub repair_fault: Option<String>,
+    /// Tells an object that is leaving from a new one of its name.
+    pub deleted_uid: String,
     applied_at: Timestamp,
     previous: Option<Arc<Value>>,
     failing_since: Option<Timestamp>,
@@ -53,7 +55,7 @@ pub struct Tracks {
 }
 
 impl Track {
-    fn new(live: Option<&Value>) -> Self {
+    pub fn new(live: Option<&Value>) -> Self {
         let entries = live.into_iter().flat_map(|live| live["metadata"]["managedFields"].items());
         let applied_at =
             entries.filter(|entry| entry["manager"] == MANAGER).find_map(|entry| entry["time"].time());
@@ -61,6 +63,7 @@ impl Track {
             standing: Standing::Applied,
             verdict: Verdict::progressing(""),
             repair_fault: None,
+            deleted_uid: String::new(),
             applied_at: applied_at.unwrap_or_else(Timestamp::now),
             previous: None,
             // A fault that is there at first sight has had its grace.
@@ -138,6 +141,11 @@ impl Tracks {
         self.stand(id, Standing::Applied);
         let track = self.all.get_mut(id).expect("it was just given a standing");
         (track.applied_at, track.previous, track.failing_since) = (Timestamp::now(), previous, None);
+    }
+
+    pub fn note_deletion(&mut self, id: &Id, uid: &str) {
+        self.stand(id, Standing::Leaving);
+        self.all.get_mut(id).expect("it was just given a standing").deleted_uid = uid.to_owned();
     }
 
     pub fn renew_grace(&mut self, id: &Id) {

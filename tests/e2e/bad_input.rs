@@ -99,3 +99,24 @@ fn a_misspelt_field_of_a_built_in_kind_is_shown_at_its_line() {
     }
     assert!(!project.has("Deployment", "web"));
 }
+
+#[test]
+fn overlays_of_one_base_are_one_error_that_says_how_to_choose() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/example-repo");
+    let run = Run::of(crate::support::nimsync().arg("check").current_dir(example)).exits(1);
+    run.says("1 error").says("clusters/staging").says("--path").hides("defined twice");
+}
+
+#[test]
+fn a_missing_kubeconfig_is_named_once() {
+    let run = Run::of(crate::support::nimsync().arg("status")).exits(2).says("cannot read /nonexistent: ");
+    assert_eq!(run.err.matches("No such file").count(), 1);
+}
+
+#[test]
+fn scale_refuses_two_counts_for_one_model() {
+    let repo = sandbox::Repo::new();
+    repo.write("a.yaml", crate::support::manifests::service("a", serde_json::json!({}))).publish("Add a");
+    let mut scale = crate::support::nimsync();
+    Run::of(scale.args(["scale", "a=1", "a=2"]).current_dir(repo.path())).exits(2).says("named twice");
+}

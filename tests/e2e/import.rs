@@ -117,3 +117,13 @@ fn an_import_overwrites_no_file_and_writes_no_token() {
     project.run(&["import", "."]).exits(0).says("warning[not-imported]").hides(token);
     assert!(folder.join("llama.yaml").exists() && !folder.join("leaky.yaml").exists());
 }
+
+#[test]
+fn an_import_writes_no_value_that_sops_decrypted() {
+    let project = Project::new(&NEW);
+    let model = service("llama", json!({"env": [{"name": "WORD", "value": "swordfish"}]}));
+    let outline = r#"{"sops":0}"#;
+    NEW.apply(&project.namespace, &crate::support::nim::annotated(&model, "nimsync.dev/outline", outline));
+    project.run(&["import", "."]).exits(0).says("SOPS decrypted").says("into .\nNext").hides("swordfish");
+    assert!(!project.repo.path().join(&project.namespace).exists());
+}

@@ -8,6 +8,7 @@ mod check;
 mod deleting;
 mod diff;
 mod faults;
+mod handover;
 mod import;
 mod layouts;
 mod limits;

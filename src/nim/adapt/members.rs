@@ -12,15 +12,18 @@ use crate::nim::{Model, Operator, PIPELINE, models};
 /// Lists the members that have left Git and stay in the pipeline, disabled.
 const RETIRED: &str = "nimsync.dev/retired";
 
+pub fn is_retired(member: &Model) -> bool {
+    listed(member.parent, RETIRED).any(|name| name == member.id.name)
+}
+
 /// Some operators delete a member only if it is listed as disabled.
 pub fn retire(draft: &mut Draft) {
     if draft.object.id.kind != PIPELINE || !draft.operator.is_some_and(Operator::keeps_dropped_members) {
         return;
     }
     let written = models(&draft.object.json);
-    let was_retired = |old: &Model| listed(old.parent, RETIRED).any(|name| name == old.id.name);
     for (index, old) in draft.old.clone().iter().enumerate() {
-        if written.iter().any(|new| new.id == old.id) || !(old.enabled || was_retired(old)) {
+        if written.iter().any(|new| new.id == old.id) || !(old.enabled || is_retired(old)) {
             continue;
         }
         let mut member = old.parent["spec"]["services"][index].clone();

@@ -11,6 +11,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+pub(super) use members::is_retired;
+pub use zero::log_noise;
+
 use super::rendering::{REPLACES, next_mark};
 use super::{CACHE, GROUP, Model, Operator, models};
 use crate::check::Finding;

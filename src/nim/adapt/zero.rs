@@ -1,13 +1,15 @@
 //! `replicas: 0` on operators that refuse or ignore it.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::Draft;
 use crate::check::Finding;
-use crate::manifest::{FieldPath, Json};
+use crate::manifest::{FieldPath, Json, Object};
 use crate::nim::rendering::GATE;
 use crate::nim::shape::shape;
-use crate::nim::{HELD, Model, Operator, SERVICE, Workload};
+use crate::nim::{HELD, Model, Operator, SERVICE, Workload, models};
 
 /// `remove` stops a model by taking its resource away.
 const STOP: &str = "nimsync.dev/stop";
@@ -88,24 +90,31 @@ fn hold(draft: &mut Draft, model: &Model, operator: Operator) {
     let field = model.path.key("replicas");
     let version = operator.crds.min(operator.image);
     let message = format!("operator {version} cannot take 0, so nimsync holds {name} at zero itself");
-    draft.report(Finding::note("held-at-zero", message), field.clone());
+    draft.report(Finding::note("held-at-zero", message), field);
 
     if draft.live.is_some() && old.is_none_or(|old| will_be_written(draft, model, &old)) {
         draft.set_within(&model.path, "nodeSelector", GATE, "nowhere".into());
         let message = format!("{GATE} keeps any pod of {name} off the GPUs while it is stopped");
         draft.report(Finding::note("held-at-zero", message), model.path.key("nodeSelector"));
     }
-    if operator.logs_at_zero() && model.id.kind == SERVICE && model.workload() == Workload::Deployment {
-        let message =
-            format!("while {name} is stopped, operator {} logs an error every five seconds", operator.image);
-        let fix = format!(
-            "it does no harm; the annotation `{STOP}: remove` takes the NIMService away and keeps its volume"
-        );
-        draft.report(
-            Finding::note("log-noise-at-zero", format!("{message}; `{STOP}: remove` avoids that")).fix(fix),
-            field,
-        );
+}
+
+/// One note for all the models of these adapted objects that the operator will complain of.
+pub fn log_noise(objects: &[Arc<Object>], operator: Option<Operator>) -> Option<Finding> {
+    const MOST_NAMES: usize = 10;
+    let version = operator.filter(|operator| operator.logs_at_zero())?.image;
+    let held = objects.iter().flat_map(|object| models(&object.json)).filter(|it| it.enabled && it.is_held());
+    let noisy = held.filter(|it| it.id.kind == SERVICE && it.workload() == Workload::Deployment);
+    let mut names: Vec<_> = noisy.map(|model| model.id.name).collect();
+    if names.len() > MOST_NAMES {
+        let rest = names.drain(MOST_NAMES..).count();
+        names.push(format!("and {rest} more"));
     }
+    let message = format!(
+        "operator {version} logs a harmless error every five seconds for each stopped model ({}); `{STOP}: remove` avoids that",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Finding::note("log-noise-at-zero", message))
 }
 
 /// Whether the operator is going to write the workload anyway, with a replica. Once gated, a model stays so.

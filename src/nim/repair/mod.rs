@@ -7,7 +7,7 @@ mod volumes;
 use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
 
-pub use volumes::{KEPT_BY, MADE_BY, kept_volumes, protect, volumes};
+pub use volumes::{KEPT_BY, MADE_BY, kept_volumes, maker_of, protect, stores, volumes};
 
 use super::model::is_owned_by;
 use super::rendering::lag;
@@ -58,7 +58,7 @@ fn pass_on(member: &Model, child: &Value, scene: &Scene, operator: Option<Operat
         target: member.id.clone(),
         patch: json!({"metadata": {"uid": child.uid()}, "spec": replacing(&child["spec"], &member.full_spec())}),
         subresource: None,
-        why: format!("the operator did not pass on the edit to pipeline {}", member.parent.name()),
+        why: format!("it differs from its entry in pipeline {}", member.parent.name()),
     })
 }
 
@@ -83,7 +83,7 @@ fn stop(model: &Model, resource: &Value, scene: &Scene) -> Vec<Repair> {
     let ids = [Kind::DEPLOYMENT.id(namespace, name), LEADER_WORKER_SET.id(namespace, &format!("{name}-lws"))];
     let running = ids.iter().filter_map(|id| scene.live.get(id)).filter(|it| it["spec"]["replicas"] != 0);
     let ours = running.filter(|workload| is_owned_by(workload, resource) && !is_operators);
-    ours.map(|workload| scale(workload, 0, format!("{name} is stopped"))).collect()
+    ours.map(|workload| scale(workload, 0, format!("{name} is stopped, so it is scaled to 0"))).collect()
 }
 
 fn wake(model: &Model, resource: &Value, scene: &Scene, operator: Option<Operator>) -> Option<Repair> {
@@ -95,7 +95,13 @@ fn wake(model: &Model, resource: &Value, scene: &Scene, operator: Option<Operato
         // Or pods would start from an old template, or without their weights.
         && has_weights(model, scene.live)
         && lag(model, workload, scene.live, operator).is_none();
-    is_due.then(|| scale(workload, wanted, format!("{} wants {wanted} and had {has}", model.id.name)))
+    is_due.then(|| {
+        scale(
+            workload,
+            wanted,
+            format!("it is scaled from {has} to the {wanted} that {} wants", model.id.name),
+        )
+    })
 }
 
 /// Whether a running model's workload has a count that the spec allows.

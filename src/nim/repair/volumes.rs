@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{OPERATORS_TURN, Repair};
 use crate::health::Scene;
 use crate::manifest::{Id, Json, Kind, Live, PART_OF};
+use crate::nim::adapt::is_retired;
 use crate::nim::{CACHE, GROUP, SERVICE, models};
 
 /// A label on a released claim: the ApplySet id of the set that its former owner belonged to.
@@ -41,14 +42,32 @@ pub fn protect(object: &Value, live: &Live) -> Vec<Repair> {
     claims(object, live).filter_map(|claim| release(claim, &makers, object)).collect()
 }
 
+/// The claims and caches that an object keeps its data in, or will when its stopped models start again.
+pub fn stores(object: &Value) -> Vec<Id> {
+    let claims_of = |name: &str, spec: &Value| {
+        let named = CLAIM_NAMES.iter().filter_map(|path| spec.pointer(path)?.as_str());
+        let mut names: Vec<_> = named.filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        let is_created =
+            |path: &&str| spec.pointer(&path.replace("/name", "/create")) == Some(&Value::Bool(true));
+        names.extend((names.is_empty() && CLAIM_NAMES.iter().any(is_created)).then(|| format!("{name}-pvc")));
+        Vec::from_iter(names.iter().map(|name| Kind::PVC.id(object.namespace(), name)))
+    };
+    if Kind::of(object) == CACHE {
+        return claims_of(object.name(), &object["spec"]);
+    }
+    let models = models(object).into_iter().filter(|model| !is_retired(model));
+    models.flat_map(|model| claims_of(&model.id.name, model.spec).into_iter().chain(model.cache())).collect()
+}
+
+/// The resource that the operator made a released claim for.
+pub fn maker_of(claim: &Value) -> Option<Id> {
+    let (kind, name) = claim.annotation(MADE_BY)?.split_once('/')?;
+    Some(Kind::new(GROUP, kind).id(claim.namespace(), name))
+}
+
 /// The released claims of a set whose former owners are gone.
 pub fn kept_volumes<'a>(live: &'a Live, set: &str) -> Vec<&'a Value> {
-    let is_orphan = |claim: &Value| {
-        let maker = claim.annotation(MADE_BY).and_then(|maker| maker.split_once('/'));
-        maker.is_some_and(|(kind, name)| {
-            live.get(&Kind::new(GROUP, kind).id(claim.namespace(), name)).is_none()
-        })
-    };
+    let is_orphan = |claim: &Value| maker_of(claim).is_some_and(|maker| live.get(&maker).is_none());
     live.of_kind(&Kind::PVC).filter(|claim| claim.label(KEPT_BY) == Some(set) && is_orphan(claim)).collect()
 }
 

@@ -1,7 +1,7 @@
 use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
 use crate::manifest::Id;
-use crate::nim::{SERVICE, Workload};
+use crate::nim::{SERVICE, Workload, adapt};
 
 pub const RULE: Rule = Rule {
     about: Explanation {
@@ -10,8 +10,8 @@ pub const RULE: Rule = Rule {
         text: "Up to 3.1.1 the operator never undoes `kubectl scale`, and up to 3.0.1 it even reports the \
                model ready. From 3.0.2, an autoscaled model whose Deployment is at zero stays there too, \
                since an autoscaler does not act at zero.\n\n\
-               Scale the Deployment up. To stop a model, commit `replicas: 0`: nimsync then wakes it on the \
-               revert.",
+               A sync wakes it, unless it is marked `nimsync.dev/adapt: never`. To keep it stopped, commit \
+               `replicas: 0`, which is what `import` writes for it.",
     },
     check: Check::Set(check),
 };
@@ -29,6 +29,11 @@ fn check(set: &Set) -> Vec<Finding> {
             && !model.spec["replicas"].is_null();
         if is_reverted || set.earlier(object, model).is_none_or(|earlier| earlier.is_stopped()) {
             return None;
+        }
+        if adapt::is_allowed(&object.json) {
+            let message = format!("{workload} was scaled to zero outside Git, and a sync wakes it");
+            let fix = "commit `replicas: 0` if it is meant to stay stopped";
+            return Some(RULE.warning(object, model.path.key("replicas"), message).fix(fix));
         }
         let message = format!("{workload} is at zero replicas, and the operator will not scale it up");
         let Id { kind, namespace, name } = &workload;

@@ -24,7 +24,12 @@ pub fn verdict(cache: &Value, scene: &Scene) -> Verdict {
     let (namespace, name, status) = (cache.namespace(), cache.name(), &cache["status"]);
     if status["state"] == "Ready" {
         let claim = status["pvc"].text();
-        return match !claim.is_empty() && scene.live.lacks(&Kind::PVC.id(namespace, claim)) {
+        let id = Kind::PVC.id(namespace, claim);
+        if scene.live.get(&id).is_some_and(Json::is_terminating) {
+            return Verdict::failing(format!("its claim {claim} is being deleted"))
+                .next("once it is gone, delete the NIMCache to download again");
+        }
+        return match !claim.is_empty() && scene.live.lacks(&id) {
             true => Verdict::failing(format!("its claim {claim} is gone"))
                 .next("delete the NIMCache to download again"),
             false => Verdict::ready("downloaded"),
