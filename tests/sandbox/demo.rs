@@ -28,7 +28,7 @@ fn main() -> Result<()> {
         "Starting Kubernetes on loopback: 8 simulated GPUs, and a stand-in for NIM Operator {}",
         args.operator
     ));
-    let cluster = Cluster::try_start(Options::operator(&args.operator))?;
+    let cluster = Cluster::try_start(Options::operator(&args.operator).nodes(1, 8))?;
     cluster.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "nim"}}));
     cluster.add_ngc_secrets("nim");
     let repo = Repo::new();

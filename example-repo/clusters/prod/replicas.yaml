@@ -1,4 +1,4 @@
-# Eight GPUs. The two large models take turns on four of them.
+# One node of eight GPUs. The two large models take turns on four of them.
 apiVersion: apps.nvidia.com/v1alpha1
 kind: NIMService
 metadata:
