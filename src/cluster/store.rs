@@ -31,7 +31,7 @@ pub struct Store {
     pub record: Record,
     /// The record as last read or written; null until the set exists.
     config_map: Value,
-    /// Reports that are off the record's list, and are deleted when the next one is stored.
+    /// Reports that are off the record's list, and are still to be deleted.
     evicted: Vec<String>,
 }
 
@@ -177,6 +177,11 @@ impl Store {
         config_map["metadata"]["ownerReferences"] = json!([self.reference()]);
         config_map["binaryData"] = json!({REPORT_KEY: BASE64_STANDARD.encode(pack(report)?)});
         self.cluster.apply(&config_map, Mode::Write).await.context("cannot store the report")?;
+        Ok(())
+    }
+
+    /// Apart from [`Store::save`], so that a failure here does not keep a stored verdict from being told.
+    pub async fn delete_evicted(&mut self) -> Result<()> {
         self.evicted.retain(|revision| !self.record.reports.contains(revision));
         while let Some(revision) = self.evicted.last() {
             self.cluster.delete(&self.report_shell(revision)).await.context("cannot delete an old report")?;

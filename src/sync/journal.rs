@@ -183,6 +183,7 @@ impl Syncer {
         }
         self.close_overtaken().await?;
         self.save(report.clone()).await?;
+        self.store.delete_evicted().await?;
         Ok(report)
     }
 
@@ -235,7 +236,8 @@ impl Syncer {
             self.flush_report().await?;
         }
         self.close_overtaken().await?;
-        self.save_drifts().await
+        self.save_drifts().await?;
+        self.store.delete_evicted().await
     }
 
     pub async fn flush_report(&mut self) -> Result<()> {

@@ -67,6 +67,13 @@ fn main() -> Result<()> {
             .current_dir(repo.path())
             .envs(variables.clone())
             .env("PATH", programs::search_path(&programs));
+        // `scale` runs git, which must neither ask who commits nor sign with the user's key.
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null");
+        for role in ["AUTHOR", "COMMITTER"] {
+            command
+                .env(format!("GIT_{role}_NAME"), "Demo")
+                .env(format!("GIT_{role}_EMAIL"), "demo@example.com");
+        }
         let status = command.status()?;
         ensure!(status.code() == Some(expected), "nimsync ended with {status}");
         Ok(())

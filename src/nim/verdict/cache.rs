@@ -41,6 +41,9 @@ pub fn verdict(cache: &Value, scene: &Scene) -> Verdict {
             Verdict { state: State::Ready, .. } => {
                 Verdict::progressing("waits for the operator to see the download")
             }
+            Verdict { state: State::Progressing, reason, .. } if reason == "is running" => {
+                Verdict::progressing("downloading")
+            }
             verdict => verdict.because("its download Job: "),
         }
     } else if let Some(pod) = child(Kind::POD, "pod") {

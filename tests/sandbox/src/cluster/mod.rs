@@ -115,6 +115,8 @@ impl Cluster {
         let mut server = must(self.plane.api_server());
         must(poll("the API server", || is_ready(&self.runtime, &self.client, &mut server)));
         *self.api_server.lock().unwrap() = Some(server);
+        // After an outage its garbage collector can leave orphans for minutes.
+        must(self.restart_controller_manager());
     }
 
     /// Its garbage collector looks for new kinds only twice a minute, but knows them all when it starts.
