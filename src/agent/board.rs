@@ -192,6 +192,9 @@ impl Board {
                 let mut facts = board.facts();
                 match notice {
                     Notice::Report(report) => *facts.verdicts.entry(report.state).or_default() += 1,
+                    Notice::Drift(drift) if drift.refusal.is_some() => {
+                        *facts.errors.entry(Fault::Sync).or_default() += 1
+                    }
                     Notice::Drift(drift) => {
                         (facts.drifts, facts.fights) =
                             (facts.drifts + 1, facts.fights + u64::from(drift.is_fight))

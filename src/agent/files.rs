@@ -39,18 +39,22 @@ struct Activity {
 impl Files {
     pub fn watch(folder: &Path, trigger: Arc<Notify>) -> Self {
         let mut files = Self {
-            folder: folder.to_owned(),
+            // Events name absolute paths.
+            folder: folder.canonicalize().unwrap_or_else(|_| folder.to_owned()),
             activity: Arc::default(),
             trigger,
             watcher: None,
             quiet_at: Instant::now(),
             waiting_since: None,
         };
-        files.rewatch();
+        if let Err(error) = files.rewatch() {
+            tracing::warn!(%error, "cannot watch the folder; polling it instead");
+        }
         files
     }
 
-    fn rewatch(&mut self) {
+    fn rewatch(&mut self) -> notify::Result<()> {
+        self.watcher = None;
         let (activity, trigger, root) = (self.activity.clone(), self.trigger.clone(), self.folder.clone());
         let on_event = move |event: notify::Result<Event>| {
             if lock(&activity).note(&root, event.unwrap_or_default()) {
@@ -61,17 +65,17 @@ impl Files {
         let config = Config::default()
             .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE)
             .with_follow_symlinks(false);
-        let watcher = RecommendedWatcher::new(on_event, config);
-        let watcher = watcher
-            .and_then(|mut watcher| watcher.watch(&self.folder, RecursiveMode::Recursive).map(|()| watcher));
-        self.watcher = watcher
-            .inspect_err(|error| tracing::warn!(%error, "cannot watch the folder; polling it instead"))
-            .ok();
+        let mut watcher = RecommendedWatcher::new(on_event, config)?;
+        watcher.watch(&self.folder, RecursiveMode::Recursive)?;
+        self.watcher = Some(watcher);
+        Ok(())
     }
 
     pub async fn await_quiet(&mut self) {
-        if self.folder.exists() && std::mem::take(&mut lock(&self.activity).is_root_gone) {
-            self.rewatch();
+        let is_lost = std::mem::take(&mut lock(&self.activity).is_root_gone) || self.watcher.is_none();
+        if is_lost && self.rewatch().is_ok() {
+            // Nobody saw whether it is still being copied.
+            lock(&self.activity).last = Some(Instant::now());
         }
         self.waiting_since.get_or_insert_with(Instant::now);
         while !self.is_quiet() && !self.has_waited_enough() {

@@ -151,6 +151,7 @@ impl Agent {
         board: &Board,
     ) -> Result<bool> {
         let newest = feed.newest();
+        syncer.restore_record().await?;
         if syncer.store.record.suspended.is_some() {
             return Ok(true);
         }
@@ -189,7 +190,12 @@ async fn take_up(syncer: &mut Syncer, commit: &Commit) -> Result<Report> {
     match outcome.as_ref().map_err(|error| error.downcast_ref::<cluster::Error>()) {
         Err(Some(error)) if error.is_denied() && syncer.enforced() != Some(&commit.revision) => {
             let fix = "grant that to the agent's ServiceAccount; it tries again by itself";
-            syncer.refuse(commit, Finding::error(MISSING_PERMISSION, error.to_string()).fix(fix)).await
+            let mut message = error.to_string();
+            if message.contains("resource \"namespaces\"") {
+                message +=
+                    "; an agent that is limited to some namespaces needs Namespace objects taken out of Git";
+            }
+            syncer.refuse(commit, Finding::error(MISSING_PERMISSION, message).fix(fix)).await
         }
         _ => outcome,
     }

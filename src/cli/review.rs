@@ -82,17 +82,18 @@ impl Args {
             review.sets.push(set);
         }
         // The job may have checked out a test merge, whose status nobody sees.
+        let jobs_head = ci.and_then(|ci| ci.head.or(asked.map(|pull| pull.head.clone())));
         if let Some(head) =
-            ci.and_then(|ci| ci.head).filter(|head| self.post && source.is_ancestor(head, &review.commit))
+            jobs_head.as_ref().filter(|head| self.post && source.is_ancestor(head, &review.commit))
         {
-            review.commit = head;
+            review.commit.clone_from(head);
         }
         common.output.show(&review.json(), || markdown::review(&review).to_string())?;
         if std::env::var_os("GITHUB_ACTIONS").is_some() {
             note(&review.annotations());
         }
         if let Some((forge, pull)) = pull.filter(|_| self.post) {
-            post(&forge, &pull, &review, &source).await?;
+            post(&forge, &pull, &review, jobs_head.as_ref()).await?;
         }
         Ok(!review.has_errors())
     }
@@ -148,14 +149,21 @@ impl Args {
     }
 }
 
-async fn post(forge: &Forge, pull: &PullRequest, review: &Review, source: &Source) -> Result<()> {
+async fn post(forge: &Forge, pull: &PullRequest, review: &Review, jobs_head: Option<&String>) -> Result<()> {
     ensure!(
         is_commit(&review.commit),
         "nothing was posted, since the folder has changes that are not committed"
     );
     // A slow job must not put an old review over a newer one.
     let now = persist(async || forge.pull_request(pull.number).await).await?;
-    let is_current = now.head == review.commit || source.is_ancestor(&now.head, &review.commit);
+    let is_current = now.head == review.commit;
+    ensure!(
+        is_current || pull.head == review.commit || jobs_head == Some(&review.commit),
+        "nothing was posted, since pull request {} is at {:.7} and the review is of {:.7}; check out its last commit",
+        pull.number,
+        now.head,
+        review.commit
+    );
     if !is_current {
         tracing::warn!(
             "pull request {} is now at {:.7}, so its comment is left as it is",

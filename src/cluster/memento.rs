@@ -13,13 +13,11 @@ pub struct Memento {
     cluster: Cluster,
     id: Id,
     record: Id,
-    /// The record's, or empty until that is known.
-    owner: String,
 }
 
 impl Memento {
-    pub(super) fn new(cluster: Cluster, set: &Set, name: &str, owner: &str) -> Self {
-        Self { cluster, id: set.report(name), record: set.record(), owner: owner.to_owned() }
+    pub(super) fn new(cluster: Cluster, set: &Set, name: &str) -> Self {
+        Self { cluster, id: set.report(name), record: set.record() }
     }
 
     pub async fn read(&self) -> Result<Option<String>, Error> {
@@ -27,11 +25,10 @@ impl Memento {
     }
 
     pub async fn write(&mut self, text: &str) -> Result<(), Error> {
-        if self.owner.is_empty() {
-            self.owner = self.cluster.find(&self.record).await?.unwrap_or_default().uid().to_owned();
-        }
+        // Each time, since the record may have been deleted and written again.
+        let record = self.cluster.find(&self.record).await?.unwrap_or_default();
         let owner =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": self.record.name, "uid": self.owner});
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "name": self.record.name, "uid": record.uid()});
         let metadata =
             json!({"namespace": self.id.namespace, "name": self.id.name, "ownerReferences": [owner]});
         let config_map =

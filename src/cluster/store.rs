@@ -19,6 +19,8 @@ use crate::report::Report;
 
 const REPORTS_KEPT: usize = 50;
 const REPORT_LABEL: &str = "nimsync.dev/report-of";
+/// On a record that was deleted and written again, the UID of the first.
+const FIRST_UID: &str = "nimsync.dev/first-uid";
 const REPORT_KEY: &str = "report.json.gz";
 /// A ConfigMap holds 1 MiB, and fifty reports a set should not weigh on etcd.
 const LARGEST_REPORT: usize = 512 << 10;
@@ -33,12 +35,23 @@ pub struct Store {
     config_map: Value,
     /// Reports that are off the record's list, and are still to be deleted.
     evicted: Vec<String>,
+    /// The identity of the last record that was deleted under us.
+    former_identity: Option<String>,
+    /// That took the reports along, and they have not been stored again.
+    pub was_deleted: bool,
 }
 
 impl Store {
     pub async fn open(cluster: Cluster, set: Set) -> Result<Self> {
-        let mut store =
-            Self { cluster, set, record: Record::default(), config_map: Value::Null, evicted: Vec::new() };
+        let mut store = Self {
+            cluster,
+            set,
+            record: Record::default(),
+            config_map: Value::Null,
+            evicted: Vec::new(),
+            former_identity: None,
+            was_deleted: false,
+        };
         store.refresh().await?;
         Ok(store)
     }
@@ -67,10 +80,18 @@ impl Store {
             record: Record::read(&config_map).map_err(|why| anyhow!(why))?,
             config_map,
             evicted: Vec::new(),
+            former_identity: None,
+            was_deleted: false,
         })
     }
 
     /// Tells this cluster's set from a namesake in another. Empty until the set exists.
+    pub fn identity(&self) -> &str {
+        let former = self.former_identity.as_deref().filter(|_| self.config_map.is_null());
+        former.or(self.config_map.annotation(FIRST_UID)).unwrap_or(self.uid())
+    }
+
+    /// Empty while there is no record.
     pub fn uid(&self) -> &str {
         self.config_map.uid()
     }
@@ -104,6 +125,8 @@ impl Store {
         // A record that was deleted is written again from memory, so that its members are not lost.
         if !config_map.is_null() {
             self.record = Record::read(&config_map).map_err(|why| anyhow!(why))?;
+        } else if !self.config_map.is_null() {
+            (self.former_identity, self.was_deleted) = (Some(self.identity().to_owned()), true);
         }
         self.config_map = config_map;
         Ok(())
@@ -121,6 +144,9 @@ impl Store {
             }
             let mut config_map = self.config_map.clone();
             record.write(&self.set, &mut config_map);
+            if self.identity() != self.uid() {
+                config_map["metadata"]["annotations"][FIRST_UID] = self.identity().into();
+            }
             let written = match self.config_map {
                 Value::Null => self.cluster.create(&config_map, Mode::Write).await,
                 _ => self.cluster.replace(&config_map, Mode::Write).await,
@@ -223,7 +249,7 @@ impl Store {
     }
 
     pub fn memento(&self, name: &str) -> Memento {
-        Memento::new(self.cluster.clone(), &self.set, name, self.uid())
+        Memento::new(self.cluster.clone(), &self.set, name)
     }
 
     pub fn report_selector(&self) -> String {

@@ -11,7 +11,7 @@ fn judge(object: &Value, others: &[Value], seconds: i64) -> Verdict {
     let live: Live = others.iter().cloned().collect();
     let applied_at: Timestamp = APPLIED.parse().unwrap();
     let now = applied_at + SignedDuration::from_secs(seconds);
-    verdict(object, &Scene { live: &live, now, applied_at, previous: None })
+    verdict(object, &Scene { live: &live, now, applied_at, unsettled_at: applied_at, previous: None })
 }
 
 #[track_caller]

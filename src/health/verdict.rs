@@ -38,7 +38,9 @@ pub struct Scene<'a> {
     pub now: Timestamp,
     /// When nimsync last wrote the object.
     pub applied_at: Timestamp,
-    /// The live object before that write, where known.
+    /// When the object was first seen to be neither ready nor stopped, or the apply if that is not known.
+    pub unsettled_at: Timestamp,
+    /// The live object before the last write, where known.
     pub previous: Option<&'a Value>,
 }
 
@@ -97,7 +99,7 @@ impl Scene<'_> {
     /// Progressing at first, and failed once the wait has outlasted [`PATIENCE`].
     /// That may pass: long after an apply, a wait can have begun only a moment ago.
     pub fn awaiting(&self, what: impl Display, step: &str) -> Verdict {
-        match self.since_apply() < PATIENCE {
+        match self.now.duration_since(self.applied_at.max(self.unsettled_at)) < PATIENCE {
             true => Verdict::progressing(format!("waits for {what}")),
             false => Verdict::failing(format!("has waited over five minutes for {what}")).next(step),
         }

@@ -60,5 +60,11 @@ pub fn live(objects: &[&Value]) -> Live {
 /// So many seconds after the apply.
 pub fn scene(live: &Live, seconds: i64) -> Scene<'_> {
     let applied_at = Timestamp::UNIX_EPOCH;
-    Scene { live, now: applied_at + SignedDuration::from_secs(seconds), applied_at, previous: None }
+    Scene {
+        live,
+        now: applied_at + SignedDuration::from_secs(seconds),
+        applied_at,
+        unsettled_at: applied_at,
+        previous: None,
+    }
 }

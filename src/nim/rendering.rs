@@ -15,7 +15,7 @@ pub const GATE: &str = "nimsync.dev/stopped";
 /// Some edits, such as a removal, cannot be told from the spec and the workload alone. For those this lists
 /// `MODEL=HASH/SHAPE`: the operator's hash of the workload before the edit, and the shape that it stood for.
 pub const REPLACES: &str = "nimsync.dev/replaces";
-const HASH: &str = "nvidia.com/last-applied-hash";
+pub const HASH: &str = "nvidia.com/last-applied-hash";
 
 /// Variables for which the operator's value can win over the spec's.
 const RESERVED_VARIABLES: [&str; 4] =

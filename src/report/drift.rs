@@ -18,6 +18,12 @@ pub struct Drift {
     pub is_deletion: bool,
     /// It has been undone so often that nimsync now waits longer each time.
     pub is_fight: bool,
+    /// Why it cannot be undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+    /// The object is made again once the old one is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pending: bool,
 }
 
 impl Drift {
@@ -29,6 +35,8 @@ impl Drift {
             manager: None,
             is_deletion: true,
             is_fight: false,
+            refusal: None,
+            is_pending: false,
         }
     }
 
@@ -42,8 +50,13 @@ impl Drift {
         }
     }
 
-    pub fn outcome(&self) -> &'static str {
-        if self.is_fight { "drift undone, but another writer fights it; backing off" } else { "drift undone" }
+    pub fn outcome(&self) -> String {
+        match &self.refusal {
+            Some(why) => format!("drift cannot be undone: {why}"),
+            None if self.is_pending => "it is made again once the old one is gone".into(),
+            None if self.is_fight => "drift undone, but another writer fights it; backing off".into(),
+            None => "drift undone".into(),
+        }
     }
 }
 

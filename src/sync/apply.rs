@@ -155,6 +155,9 @@ impl Syncer {
                     self.settled.insert(&object, &live);
                     self.mirror.insert(live);
                     self.tracks.note_write(&object.id, previous);
+                    if let Some(interest) = self.interest.as_ref().filter(|_| object.id.kind == nim::CACHE) {
+                        interest.affected(&object.id, None).for_each(|user| self.tracks.note_treatment(user));
+                    }
                 }
                 Err(error) if error.is_refusal() || error.is_denied() => {
                     let why = plan::refusal(&object, &error.to_string());

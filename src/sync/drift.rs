@@ -1,13 +1,12 @@
 //! Notices edits to members, and undoes them.
 
 use anyhow::Result;
-use jiff::Timestamp;
 
 use super::preview::{Step, Way};
 use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
-use crate::manifest::{FieldPath, Id};
+use crate::manifest::{FieldPath, Id, redact};
 use crate::nim::Repair;
 use crate::plan::{self, Action};
 use crate::report::Drift;
@@ -28,14 +27,11 @@ impl Syncer {
         let (mut undone, mut drifts) = (Vec::new(), Vec::new());
         for step in steps {
             let id = &step.object.id;
-            let drift =
-                step.change.as_ref().filter(|_| !matches!(step.way, Way::Refuse(_))).map(
-                    |change| match change.action {
-                        Action::Create => Drift::deletion(id),
-                        _ => self.drift(id, &change.fields),
-                    },
-                );
-            let complaint = drift.as_ref().map(Drift::what);
+            let drift = step.change.as_ref().map(|change| match change.action {
+                Action::Create => Drift::deletion(id),
+                _ => self.drift(id, &change.fields),
+            });
+            let complaint = drift.as_ref().filter(|_| !matches!(step.way, Way::Refuse(_))).map(Drift::what);
             if !self.options.heal || !self.may_write(id) {
                 self.fights.complain(id, complaint.filter(|_| self.store.record.suspension_of(id).is_none()));
             } else if !self.fights.allows(id) {
@@ -52,7 +48,16 @@ impl Syncer {
         }
         self.apply(desired, undone, Vec::new()).await?;
         self.suspects.clear();
-        drifts.into_iter().for_each(|drift| self.journal.note_drift(drift));
+        for mut drift in drifts {
+            match self.tracks.get(&drift.id).map(|track| &track.standing) {
+                Some(Standing::Refused(why)) => {
+                    drift.refusal = Some(redact::values(why, &self.secrets_of(&drift.id)))
+                }
+                Some(Standing::Waiting) => drift.is_pending = true,
+                _ => {}
+            }
+            self.journal.note_drift(drift);
+        }
         Ok(())
     }
 
@@ -70,12 +75,10 @@ impl Syncer {
 
     fn drift(&self, id: &Id, fields: &[FieldPath]) -> Drift {
         Drift {
-            id: id.clone(),
-            time: Timestamp::now(),
             fields: fields.iter().take(10).map(FieldPath::to_string).collect(),
             manager: self.mirror.live.get(id).and_then(|live| plan::last_editor(live, fields)),
             is_deletion: false,
-            is_fight: false,
+            ..Drift::deletion(id)
         }
     }
 }

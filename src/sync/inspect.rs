@@ -109,7 +109,8 @@ impl Syncer {
     /// Whether it is a model that was stopped by being taken away.
     fn is_removed(&self, entry: &Entry) -> bool {
         let now = Timestamp::now();
-        let scene = Scene { live: &self.mirror.live, now, applied_at: now, previous: None };
+        let scene =
+            Scene { live: &self.mirror.live, now, applied_at: now, unsettled_at: now, previous: None };
         entry.reason == nim::verdict_when_removed(&Value::Null, &scene).reason
     }
 

@@ -39,13 +39,15 @@ pub(super) struct Journal {
     saved: Option<(u64, Instant)>,
     /// Commits that may have no verdict yet. Each is looked at once it is neither in force nor the newest.
     unclosed: BTreeSet<String>,
+    /// The commit that the branch has gone back to, until it is ready.
+    returned: Option<String>,
     drifts: Vec<Drift>,
     listeners: Vec<mpsc::UnboundedSender<Notice>>,
 }
 
 impl Journal {
     pub fn note_drift(&mut self, drift: Drift) {
-        tracing::warn!(object = %drift.id, fields = drift.fields.join(", "), manager = drift.manager, "{}", drift.outcome());
+        tracing::warn!(object = %drift.id, manager = drift.manager, "{}: {}", drift.what(), drift.outcome());
         self.drifts.push(drift);
     }
 
@@ -114,7 +116,7 @@ impl Syncer {
     }
 
     fn cluster_name(&self) -> ClusterName {
-        ClusterName { id: self.store.uid().to_owned(), name: self.cluster.name.to_string() }
+        ClusterName { id: self.store.identity().to_owned(), name: self.cluster.name.to_string() }
     }
 
     /// Makes the commit the last good one, and widens the record to all that it may create.
@@ -145,10 +147,6 @@ impl Syncer {
             Ok(())
         };
         let is_new = !self.store.record.reports.contains(revision);
-        if self.store.uid().is_empty() {
-            // The reports of a deleted record went with it.
-            self.journal.stored.clear();
-        }
         self.store.update(start).await?;
         self.tracks.is_unfinished = true;
         if !is_resumed {
@@ -214,6 +212,7 @@ impl Syncer {
             return Ok(());
         };
         self.journal.unclosed.insert(last.clone());
+        self.journal.returned = Some(revision.clone());
         let move_to_end = |record: &mut Record| {
             record.reports.sort_by_key(|other| other == revision);
             Ok(())
@@ -228,6 +227,8 @@ impl Syncer {
 
     /// Stores the report of the commit in force if its state has changed, and now and then if only its details have.
     pub(super) async fn save_report(&mut self) -> Result<()> {
+        self.restore_record().await?;
+        self.announce_return().await;
         let Some(planned) = &self.journal.planned else { return Ok(()) };
         let state = self.journal.stored.iter().find(|it| it.commit == planned.commit).map(|it| it.state);
         let is_urgent = state != Some(State::Ready) && state != Some(self.tracks.state());
@@ -300,13 +301,7 @@ impl Syncer {
         }
         self.store.save(&report).await?;
         if is_news {
-            let message = format!("{} {}: {}", short(&report.commit), report.state, report.summary);
-            tracing::info!(commit = short(&report.commit), state = %report.state, "{}", report.summary);
-            self.journal.tell(Notice::Report(Arc::new(report.clone())));
-            if report.state != State::Progressing {
-                let is_warning = [State::Failed, State::Held].contains(&report.state);
-                self.store.announce(is_warning, &format!("Commit{:?}", report.state), &message).await;
-            }
+            self.announce(&report).await;
         }
         let record = &self.store.record;
         let is_current =
@@ -316,6 +311,55 @@ impl Syncer {
                 && (is_current(&old.commit) || self.journal.unclosed.contains(&old.commit))
         });
         self.journal.stored.push(report);
+        Ok(())
+    }
+
+    async fn announce(&self, report: &Report) {
+        let Report { state, summary, .. } = report;
+        let (commit, is_warning) = (short(&report.commit), [State::Failed, State::Held].contains(state));
+        match is_warning {
+            true => tracing::warn!(commit, %state, "{summary}"),
+            false => tracing::info!(commit, %state, "{summary}"),
+        }
+        self.journal.tell(Notice::Report(Arc::new(report.clone())));
+        if *state != State::Progressing {
+            let message = format!("{commit} {state}: {summary}");
+            self.store.announce(is_warning, &format!("Commit{state:?}"), &message).await;
+        }
+    }
+
+    /// A ready report is final, so storing it tells nobody that its commit is back and ready again.
+    async fn announce_return(&mut self) {
+        let is_back = |commit: &mut String| {
+            self.journal.planned.as_ref().is_some_and(|planned| planned.commit == *commit)
+                && self.tracks.state() == State::Ready
+        };
+        let Some(commit) = self.journal.returned.take_if(is_back) else { return };
+        let was_ready = self.journal.stored.iter().any(|it| it.commit == commit && it.state == State::Ready);
+        if let Some(report) = self.report().filter(|_| was_ready) {
+            self.announce(&report).await;
+        }
+    }
+
+    /// Writes a record that was deleted again, and those of its reports that are at hand. The others went with it.
+    pub async fn restore_record(&mut self) -> Result<()> {
+        if !self.store.was_deleted {
+            return Ok(());
+        }
+        let stored = &self.journal.stored;
+        let forget_the_lost = |record: &mut Record| {
+            let Record { reports, applied, .. } = record;
+            reports.retain(|it| {
+                applied.as_ref() == Some(it) || stored.iter().any(|report| report.commit == *it)
+            });
+            Ok(())
+        };
+        self.store.update(forget_the_lost).await?;
+        for report in stored {
+            self.store.save(report).await?;
+        }
+        self.store.was_deleted = false;
+        tracing::warn!("the set's record was deleted, and is written again; older reports are lost");
         Ok(())
     }
 

@@ -86,7 +86,11 @@ impl Syncer {
         };
         plan.add_refusals();
         if plan.desired.is_whole {
-            let ledger = gpus::ledger(&base.jsons(), &plan.desired.jsons(), Some(&self.mirror.live), None);
+            let head = Desired::offline(&proposal.head, &assumed, None);
+            let mut merged = merge(&current.desired, &base, &head, &plan.desired);
+            let ledger = merged.weigh(&current.desired.jsons(), Some(&self.mirror.live));
+            plan.desired.findings.retain(|finding| !gpus::RULES.iter().any(|rule| rule.name == finding.rule));
+            plan.desired.findings.append(&mut merged.findings);
             (review.diff.gpus, review.diff.models) = (ledger.gpus, ledger.models);
         }
         review.diff.findings.retain(|finding| ["mass-deletion", "broken-base"].contains(&&*finding.rule));
@@ -181,6 +185,18 @@ impl Syncer {
             way: Way::Apply(Some(answer)),
         })
     }
+}
+
+/// What would be in force after the merge: `current`, with `proposed`'s objects wherever `head` differs from `base`.
+fn merge(current: &Desired, base: &Desired, head: &Desired, proposed: &Desired) -> Desired {
+    let is_changed = |id: &Id| base.get(id).map(|it| &it.json) != head.get(id).map(|it| &it.json);
+    let kept = current.objects.iter().filter(|object| !is_changed(&object.id));
+    let changed = proposed.objects.iter().filter(|object| is_changed(&object.id));
+    let mut objects: Vec<_> = kept.chain(changed).cloned().collect();
+    objects.sort_by(|a, b| a.id.cmp(&b.id));
+    let mut merged = Desired::of("", objects);
+    merged.config = proposed.config.clone();
+    merged
 }
 
 fn deviation(change: &Change) -> Option<Deviation> {

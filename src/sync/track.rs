@@ -36,7 +36,12 @@ pub struct Track {
     applied_at: Timestamp,
     previous: Option<Arc<Value>>,
     failing_since: Option<Timestamp>,
-    was_failing: bool,
+    /// None while it is ready or stopped.
+    unsettled_at: Option<Timestamp>,
+    /// Why it was failing before this commit.
+    old_failure: Option<String>,
+    /// The last write that may mend that failure.
+    treated_at: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -68,12 +73,21 @@ impl Track {
             previous: None,
             // A fault that is there at first sight has had its grace.
             failing_since: applied_at,
-            was_failing: false,
+            unsettled_at: Some(Timestamp::MIN),
+            old_failure: None,
+            treated_at: None,
         }
     }
 
     pub fn scene<'a>(&'a self, live: &'a Live) -> Scene<'a> {
-        Scene { live, now: Timestamp::now(), applied_at: self.applied_at, previous: self.previous.as_deref() }
+        let (now, previous) = (Timestamp::now(), self.previous.as_deref());
+        Scene {
+            live,
+            now,
+            applied_at: self.applied_at,
+            unsettled_at: self.unsettled_at.unwrap_or(now),
+            previous,
+        }
     }
 }
 
@@ -91,7 +105,8 @@ impl Tracks {
             }
         }
         for (id, track) in &mut self.all {
-            track.was_failing = track.verdict.state == State::Failed && track.standing == Standing::Applied;
+            let is_failing = track.verdict.state == State::Failed && track.standing == Standing::Applied;
+            track.old_failure = is_failing.then(|| track.verdict.reason.clone());
             let is_unfinished = track.standing != Standing::Applied || track.repair_fault.is_some();
             if is_unfinished && desired.declared(id).is_some() {
                 track.standing = Standing::Applied;
@@ -106,7 +121,7 @@ impl Tracks {
             let mut track = Track::new(live.get(id));
             let verdict =
                 live.get(id).map(|object| nim::verdict(object, &track.scene(live), desired.operator));
-            track.was_failing = verdict.is_some_and(|verdict| verdict.state == State::Failed);
+            track.old_failure = verdict.filter(|it| it.state == State::Failed).map(|it| it.reason);
             self.all.insert(id.clone(), track);
             self.stand(id, Standing::Applied);
         }
@@ -140,7 +155,16 @@ impl Tracks {
     pub fn note_write(&mut self, id: &Id, previous: Option<Arc<Value>>) {
         self.stand(id, Standing::Applied);
         let track = self.all.get_mut(id).expect("it was just given a standing");
-        (track.applied_at, track.previous, track.failing_since) = (Timestamp::now(), previous, None);
+        (track.applied_at, track.previous) = (Timestamp::now(), previous);
+        self.note_treatment(id);
+    }
+
+    /// A write to the object, or to what it waits for, needs a moment to show. Until then its old failure is no news.
+    pub fn note_treatment(&mut self, id: &Id) {
+        if let Some(track) = self.all.get_mut(id) {
+            (track.treated_at, track.failing_since) = (Some(Timestamp::now()), None);
+            self.dirty.insert(id.clone());
+        }
     }
 
     pub fn note_deletion(&mut self, id: &Id, uid: &str) {
@@ -171,7 +195,10 @@ impl Tracks {
         let Some(track) = self.all.get_mut(id) else { return false };
         let now = Timestamp::now();
         track.failing_since = (verdict.state == State::Failed).then(|| track.failing_since.unwrap_or(now));
-        if verdict.may_pass && track.failing_since.is_some_and(|since| now.duration_since(since) < GRACE) {
+        track.unsettled_at = (verdict.state > State::Ready).then(|| track.unsettled_at.unwrap_or(now));
+        let is_recent = |time: Option<Timestamp>| time.is_some_and(|time| now.duration_since(time) < GRACE);
+        let is_old = track.old_failure.as_ref() == Some(&verdict.reason);
+        if verdict.may_pass && is_recent(track.failing_since) || is_old && is_recent(track.treated_at) {
             verdict.state = State::Progressing;
         }
         if verdict.state <= State::Ready {
@@ -228,7 +255,41 @@ fn entry(id: &Id, track: &Track) -> Entry {
         id: id.clone(),
         state: *state,
         reason: reason.clone(),
-        already_failing: track.was_failing && *state == State::Failed,
+        already_failing: track.old_failure.is_some() && *state == State::Failed,
         unapplied: matches!(track.standing, Standing::Waiting | Standing::Refused(_)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn applied_long_ago(id: &Id) -> Tracks {
+        let mut tracks = Tracks::default();
+        tracks.all.insert(id.clone(), Track { applied_at: Timestamp::UNIX_EPOCH, ..Track::new(None) });
+        tracks
+    }
+
+    #[test]
+    fn a_wait_counts_from_when_the_object_was_last_ready() {
+        let (id, live) = (Id::default(), Live::default());
+        let mut tracks = applied_long_ago(&id);
+        let wait = |tracks: &Tracks| tracks.all[&id].scene(&live).awaiting("its Deployment", "look");
+        assert_eq!(wait(&tracks).state, State::Failed);
+        tracks.judge(&id, Verdict::ready(""));
+        tracks.judge(&id, wait(&tracks));
+        assert_eq!(wait(&tracks).state, State::Progressing);
+    }
+
+    #[test]
+    fn after_a_write_the_old_failure_has_its_grace_and_a_new_one_has_not() {
+        let id = Id::default();
+        let mut tracks = applied_long_ago(&id);
+        tracks.all.get_mut(&id).unwrap().old_failure = Some("old".into());
+        tracks.note_treatment(&id);
+        for (reason, state) in [("old", report::State::Progressing), ("new", report::State::Failed)] {
+            tracks.judge(&id, Verdict::failed(reason));
+            assert_eq!(tracks.state(), state);
+        }
     }
 }

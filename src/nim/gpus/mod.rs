@@ -22,7 +22,7 @@ use crate::check::catalogue::Explanation;
 use crate::manifest::{Id, Kind, Live};
 use demand::Demand;
 
-pub(super) const RULES: &[Explanation] = &[
+pub const RULES: &[Explanation] = &[
     Explanation {
         name: "gpus-do-not-fit",
         summary: "No node has room for a model's pods.",

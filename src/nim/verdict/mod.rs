@@ -1,6 +1,7 @@
 //! Whether a model really serves. The operator's status lags and hides most faults, so it never decides alone.
 
 mod cache;
+mod edits;
 mod model;
 mod serving;
 mod stop;
@@ -39,9 +40,7 @@ pub fn related(object: &Value) -> Vec<Kind> {
         let expose = &model.spec["expose"];
         kinds.push(model.workload_id().kind);
         kinds.extend(model.cache().map(|_| Kind::JOB));
-        kinds.extend(
-            (!["", "ClusterIP"].contains(&expose["service"]["type"].text())).then_some(Kind::SERVICE),
-        );
+        kinds.extend((model.workload() != Workload::KServe).then_some(Kind::SERVICE));
         kinds.extend((expose["ingress"]["enabled"] == true).then_some(INGRESS));
     }
     kinds.sort();

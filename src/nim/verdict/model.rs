@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CHECK_OPERATOR, cache, serving};
+use super::{CHECK_OPERATOR, cache, edits, serving};
 use crate::health::{self, Pods, Scene, State, Verdict, quote};
 use crate::manifest::{Id, Json, Kind};
 use crate::nim::rendering::{GATE, lag};
@@ -59,6 +59,9 @@ pub fn unwritten(
         None => format!("the operator to create its {kind}"),
         Some(workload) => {
             let field = lag(model, workload, scene.live, operator)?;
+            if let Some(edit) = edits::of_workload(model, workload, field) {
+                return Some(edit);
+            }
             format!("the operator to write the new {field} into its {kind}")
         }
     };

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::{CHECK_OPERATOR, INGRESS, is_leaving, model};
+use super::{CHECK_OPERATOR, INGRESS, edits, is_leaving, model};
 use crate::health::{self, Pods, Scene, State, Verdict};
 use crate::manifest::{Json, Kind};
 use crate::nim::rendering::pod_spec;
@@ -32,7 +32,9 @@ pub fn verdict(model: &Model, resource: &Value, workload: &Value, scene: &Scene)
     };
     match verdict.state {
         State::Ready => {
-            let doubt = unconfirmed(resource, workload, scene).or_else(|| unexposed(model, scene));
+            let doubt = edits::of_service(model, workload, scene)
+                .or_else(|| unconfirmed(resource, workload, scene))
+                .or_else(|| unexposed(model, scene));
             doubt.or_else(|| just_edited(model, scene)).unwrap_or(verdict)
         }
         _ => verdict,

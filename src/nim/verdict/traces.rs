@@ -60,7 +60,7 @@ impl Replay {
     fn judge(&self, subject: &Id, seconds: i64) -> Option<Verdict> {
         let applied_at: Timestamp = "2027-01-02T07:31:00Z".parse().unwrap();
         let now = applied_at + SignedDuration::from_secs(seconds);
-        let scene = Scene { live: &self.live, now, applied_at, previous: None };
+        let scene = Scene { live: &self.live, now, applied_at, unsettled_at: applied_at, previous: None };
         self.live.get(subject).map(|object| verdict(object, &scene, Some(self.operator)))
     }
 

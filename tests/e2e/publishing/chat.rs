@@ -66,3 +66,17 @@ fn publishing_a_ready_commit_everywhere_keeps_within_eight_requests_to_the_api_s
     assert!(after.len() - before <= 8, "{:#?}", &after[before..]);
     assert!(hub.world().chat.is_empty());
 }
+
+#[test]
+fn a_force_push_back_to_a_ready_commit_is_a_recovery() {
+    let (project, chat) = (Project::new(&NEW), StandIn::start("github"));
+    let good = project.publish(&[&settings("1")]);
+    let _agent =
+        Agent::start(&mut chat.as_chat(project.agent_command(&project.repo.url(), &["--chat-format=json"])));
+    project.wait_for_state(&good, "ready");
+    project.wait_for_state(&project.publish(&[&settings("1"), BROKEN]), "failed");
+    project.repo.git(&["push", "--force", "origin", &format!("{good}:main")]);
+    wait_until("two messages", || chat.world().chat.len() >= 2);
+    let events = Vec::from_iter(chat.world().chat.iter().map(|message| message["event"].clone()));
+    assert_eq!(events, ["failed", "recovered"]);
+}

@@ -123,6 +123,20 @@ fn a_cluster_adds_its_dry_run_capacity_and_drift() {
 }
 
 #[test]
+fn a_cluster_counts_gpus_from_the_commit_in_force_when_main_has_moved() {
+    let project = Project::new(&NEW);
+    project.publish(&[&settings("1")]);
+    project.repo.git(&["branch", "topic"]);
+    project.publish(&[&settings("1"), &service("llama", json!({}))]);
+    project.run(&["sync"]).exits(0);
+    project.repo.git(&["switch", "topic"]);
+    project.repo.write("more.yaml", service("mixtral", json!({}))).commit("Add mixtral");
+    for trust in [&[][..], &["--untrusted"]] {
+        project.run(&[&["review", "--base", "main", "--cluster"], trust].concat()).says("GPUs 1 → 2 of ");
+    }
+}
+
+#[test]
 fn posting_keeps_one_comment_and_a_status_that_follows_the_head() {
     let hosted = Hosted::new();
     hosted.project.publish(&[&settings("1")]);
@@ -133,10 +147,10 @@ fn posting_keeps_one_comment_and_a_status_that_follows_the_head() {
     assert!(hosted.statuses(&first)[0]["description"].as_str().unwrap().starts_with("objects.yaml:"));
 
     let second = hosted.project.publish(&[&settings("@team #1 </details>\n```\n/close")]);
-    post(".").exits(0);
     sandbox::wait_until("Gitea's ref", || {
         hosted.project.repo.git(&["ls-remote", "origin", "refs/pull/*/head"]).contains(&second)
     });
+    post(".").exits(0);
     post(&hosted.url()).exits(0);
     assert_eq!(
         (hosted.states(&first), hosted.states(&second)),
@@ -147,7 +161,8 @@ fn posting_keeps_one_comment_and_a_status_that_follows_the_head() {
     assert!(comment.contains("1 to update") && !comment.contains("error"), "{comment}");
 
     hosted.project.repo.git(&["switch", "--detach", &first]);
-    post(".").says("its comment is left as it is");
+    let stray = hosted.project.repo.write("objects.yaml", settings("stray")).commit("Go astray");
+    post(".").exits(2).says("nothing was posted").says(&stray[..7]);
     assert_eq!(hosted.only_comment(number), comment);
     hosted.project.repo.write("objects.yaml", settings("uncommitted"));
     post(".").exits(2).says("not committed").hides(&GITEA.token);
