@@ -118,6 +118,9 @@ async fn follow(
             }
             Err(error) => board.note(Fault::Source, &error),
         }
+        if files.as_ref().is_some_and(|files| files.is_missing) {
+            failures = 1;
+        }
         // Jitter keeps a fleet of agents from asking at the same moment.
         let pause =
             if failures > 0 { interval.min(Duration::from_secs(1 << failures.min(8))) } else { interval };

@@ -23,6 +23,8 @@ pub struct Files {
     activity: Arc<Mutex<Activity>>,
     trigger: Arc<Notify>,
     watcher: Option<RecommendedWatcher>,
+    /// The folder is gone, and no event will tell of its return.
+    pub is_missing: bool,
     /// When the folder was last found quiet, and when the wait for that began.
     quiet_at: Instant,
     waiting_since: Option<Instant>,
@@ -44,6 +46,7 @@ impl Files {
             activity: Arc::default(),
             trigger,
             watcher: None,
+            is_missing: false,
             quiet_at: Instant::now(),
             waiting_since: None,
         };
@@ -73,7 +76,8 @@ impl Files {
 
     pub async fn await_quiet(&mut self) {
         let is_lost = std::mem::take(&mut lock(&self.activity).is_root_gone) || self.watcher.is_none();
-        if is_lost && self.rewatch().is_ok() {
+        self.is_missing = !self.folder.exists();
+        if (is_lost || self.is_missing) && self.rewatch().is_ok() {
             // Nobody saw whether it is still being copied.
             lock(&self.activity).last = Some(Instant::now());
         }

@@ -123,3 +123,26 @@ fn a_folder_is_synced_when_it_changes_but_never_half_saved() {
     wait_for(&project, "ConfigMap", "settings", |it| it["data"]["a"] == "2");
     assert_eq!(project.get("ConfigMap", "other").unwrap()["metadata"]["uid"], uid);
 }
+
+#[test]
+fn a_folder_that_is_removed_and_made_again_is_watched_again() {
+    let project = Project::new(&NEW);
+    let scratch = sandbox::Scratch::new().unwrap();
+    let folder = scratch.path().join("manifests");
+    let save = |value| {
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("objects.yaml"), settings(value)).unwrap();
+    };
+    let await_value =
+        |value: &str| wait_for(&project, "ConfigMap", "settings", |it| it["data"]["a"] == value);
+    save("1");
+    let mut command = project.agent_command("manifests", &["--interval=1h"]);
+    let agent = crate::support::Agent::start(command.current_dir(scratch.path()));
+    await_value("1");
+    fs::remove_dir_all(&folder).unwrap();
+    agent.wait_for_log("No such file");
+    for value in ["2", "3"] {
+        save(value);
+        await_value(value);
+    }
+}
