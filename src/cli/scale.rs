@@ -151,7 +151,10 @@ impl Scaler<'_> {
         }
         tree.files.retain(|path, bytes| self.checkout.tree.read(path).as_ref() != Ok(bytes));
         let [old, new] = [&before.objects, &objects].map(|objects| placed(objects, namespace));
-        Ok((tree, gpus::ledger(&Vec::from_iter(&old), &Vec::from_iter(&new), None, before.config.gpu_budget)))
+        Ok((
+            tree,
+            gpus::ledger(&Vec::from_iter(&old), &Vec::from_iter(&new), None, before.config.gpu_budget, None),
+        ))
     }
 
     /// The model's spec in the newest commit in which its count was not zero.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::{INFERENCE_SERVICE, LEADER_WORKER_SET, PIPELINE, SERVICE, is_nemo};
+use super::{INFERENCE_SERVICE, LEADER_WORKER_SET, Operator, PIPELINE, SERVICE, is_nemo};
 use crate::manifest::{FieldPath, Id, Json, Kind, Live};
 
 /// Lists, with commas, the models of an object that nimsync holds at zero because the operator cannot.
@@ -141,6 +141,15 @@ impl<'a> Model<'a> {
         } else {
             Workload::Deployment
         }
+    }
+
+    /// Whether the operator keeps `command` and `args` from its container.
+    pub fn has_command_ignored(&self, operator: Option<Operator>) -> bool {
+        self.id.kind == SERVICE
+            && match self.workload() {
+                Workload::Deployment => operator.is_some_and(Operator::ignores_command),
+                Workload::MultiNode | Workload::KServe => operator.is_none_or(Operator::is_known),
+            }
     }
 
     pub fn workload_id(&self) -> Id {

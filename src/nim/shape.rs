@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::rendering::GATE;
 use super::spec::{normal, same};
-use super::{Model, Operator, Workload};
+use super::{Model, Operator, SERVICE, Workload};
 use crate::manifest::{FieldPath, Json};
 
 const REACH_NO_POD: &str = "replicas scale metrics podAffinity expose.ingress expose.router \
@@ -14,6 +14,8 @@ const REACH_NO_POD: &str = "replicas scale metrics podAffinity expose.ingress ex
 /// Of a NeMo service's other settings, some go only into a ConfigMap.
 const REACH_NEMO_PODS: &str = "image authSecret env labels annotations nodeSelector tolerations affinity \
     resources runtimeClassName databaseConfig";
+/// They have the main container's pull policy, unless they name their own.
+const OTHER_CONTAINERS: [&str; 2] = ["initContainers", "sidecarContainers"];
 /// Variables that the operator sets to the same unless the spec does.
 const STANDARD_VARIABLES: [(&str, &str); 4] = [
     ("NIM_CACHE_PATH", "/model-store"),
@@ -35,12 +37,35 @@ pub fn covers(whole: &Value, part: &Value) -> bool {
 }
 
 /// Whether going from one to the other replaces the model's pods.
-pub fn restarts(before: &Model, after: &Model) -> bool {
+pub fn restarts(before: &Model, after: &Model, operator: Option<Operator>) -> bool {
     if std::ptr::eq(before.spec, after.spec) {
         return false;
     }
     let moves = before.is_member() != after.is_member() || before.parent.name() != after.parent.name();
-    moves || before.full_spec() != after.full_spec() && shape(before, None) != shape(after, None)
+    let is_edited = before.full_spec() != after.full_spec();
+    moves || is_edited && stored_shape(before, operator) != stored_shape(after, operator)
+}
+
+/// The [`shape`] with the pull policies that the API server fills into a Deployment. To spell one out
+/// makes the operator write the workload, and replaces no pod.
+fn stored_shape(model: &Model, operator: Option<Operator>) -> Value {
+    let mut shape = shape(model, operator);
+    if model.id.kind != SERVICE || model.workload() != Workload::Deployment {
+        return shape;
+    }
+    let inherited = model.spec["image"]["pullPolicy"].as_str().filter(|policy| !policy.is_empty());
+    let fill = |container: &mut Value| {
+        let tag = container["image"]["tag"].text().split('@').next();
+        let default = if tag == Some("latest") { "Always" } else { "IfNotPresent" };
+        if let Some(Value::Object(image)) = container.get_mut("image") {
+            image.entry("pullPolicy").or_insert(inherited.unwrap_or(default).into());
+        }
+    };
+    for list in OTHER_CONTAINERS {
+        shape.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().for_each(fill);
+    }
+    fill(&mut shape);
+    shape
 }
 
 /// The part of [`shape`] whose change is sure to make the operator write the workload.
@@ -48,7 +73,7 @@ pub fn sure_shape(model: &Model, operator: Option<Operator>) -> Value {
     let mut shape = shape(model, operator);
     // The first release keeps it out of the pods.
     FieldPath::from("expose.service.port").remove(&mut shape);
-    if let Some(fields) = shape.as_object_mut().filter(|_| model.id.kind != super::SERVICE) {
+    if let Some(fields) = shape.as_object_mut().filter(|_| model.id.kind != SERVICE) {
         fields.retain(|key, _| REACH_NEMO_PODS.split(' ').any(|field| field == key));
     }
     normal(&shape)
@@ -61,11 +86,15 @@ pub fn shape(model: &Model, operator: Option<Operator>) -> Value {
     if model.cache().is_some() {
         unused.push("storage.pvc");
     }
-    if model.id.kind == super::SERVICE && operator.is_some_and(Operator::ignores_command) {
+    if model.has_command_ignored(operator) {
         unused.extend(["command", "args"]);
     }
     if model.workload() == Workload::MultiNode {
         unused.push("affinity");
+        // The leader and the workers get no pull policy.
+        if !has_other_containers(model.spec) {
+            unused.push("image.pullPolicy");
+        }
     }
     for path in unused.into_iter().map(FieldPath::from).chain([FieldPath::from("nodeSelector").key(GATE)]) {
         path.remove(&mut spec);
@@ -79,6 +108,11 @@ pub fn shape(model: &Model, operator: Option<Operator>) -> Value {
     normal(&spec)
 }
 
+/// A proxy's certificate brings an init container.
+fn has_other_containers(spec: &Value) -> bool {
+    spec["proxy"].is_object() || OTHER_CONTAINERS.iter().any(|list| !spec[list].items().is_empty())
+}
+
 /// Whether a pipeline has passed a member's spec on to its NIMService.
 pub fn is_passed_on(member: &Model, child: &Value) -> bool {
     same(&child["spec"], &member.full_spec())
@@ -89,11 +123,49 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::nim::fixtures::{merged, operator, service};
     use crate::nim::{Version, models};
 
     fn shape_of(spec: Value) -> Value {
         let service = json!({"apiVersion": "apps.nvidia.com/v1alpha1", "kind": "NIMService", "spec": spec});
         shape(&models(&service)[0], Some(Version(3, 0, 1).into()))
+    }
+
+    fn edit_restarts(version: &str, spec: &Value, edit: &Value) -> bool {
+        let (before, after) = (service(spec.clone()), service(merged(spec.clone(), edit.clone())));
+        restarts(&models(&before)[0], &models(&after)[0], operator(version))
+    }
+
+    #[test]
+    fn new_arguments_restart_a_model_only_where_they_reach_its_container() {
+        let edit = json!({"args": ["--verbose"]});
+        assert!(!edit_restarts("3.0.1", &json!({}), &edit));
+        assert!(edit_restarts("3.0.2", &json!({}), &edit));
+        for spec in
+            [json!({"multiNode": {"parallelism": {"pipeline": 2}}}), json!({"inferencePlatform": "kserve"})]
+        {
+            assert!(!edit_restarts("3.1.2", &spec, &edit), "{spec}");
+            assert!(edit_restarts("3.2.0", &spec, &edit), "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_pull_policy_restarts_a_model_only_if_some_container_had_another() {
+        let (latest, multi_node) =
+            (json!({"image": {"tag": "latest"}}), json!({"parallelism": {"pipeline": 2}}));
+        for (spec, policy, expected) in [
+            (json!({}), "IfNotPresent", false),
+            (json!({}), "Always", true),
+            (latest.clone(), "Always", false),
+            (latest.clone(), "IfNotPresent", true),
+            (json!({"sidecarContainers": [{"image": {"tag": "2"}}]}), "IfNotPresent", false),
+            (json!({"sidecarContainers": [latest]}), "IfNotPresent", true),
+            (json!({"multiNode": multi_node}), "Always", false),
+            (json!({"multiNode": multi_node, "initContainers": [latest]}), "Never", true),
+        ] {
+            let edit = json!({"image": {"pullPolicy": policy}});
+            assert_eq!(edit_restarts("3.1.2", &spec, &edit), expected, "{policy} for {spec}");
+        }
     }
 
     #[test]

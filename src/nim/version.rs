@@ -176,6 +176,7 @@ impl Operator {
         self.image <= Version(2, 0, 0)
     }
 
+    /// In a Deployment. No known release puts `command` and `args` into the other workloads.
     pub fn ignores_command(self) -> bool {
         self.image <= Version(3, 0, 1)
     }

@@ -260,7 +260,7 @@ impl Desired {
     }
 
     pub(super) fn ledger(&self, before: &[&Value], live: Option<&Live>) -> Ledger {
-        let ledger = gpus::ledger(before, &self.jsons(), live, self.config.gpu_budget);
+        let ledger = gpus::ledger(before, &self.jsons(), live, self.config.gpu_budget, self.operator);
         Ledger { findings: nim::attach(&self.objects, ledger.findings), ..ledger }
     }
 

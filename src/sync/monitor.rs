@@ -83,7 +83,7 @@ impl Monitor {
         let newest =
             self.reports.first().filter(|it| newer > 0 && it.commit != now.commit && it.is_rejected());
         let members = self.syncer.enforced.as_ref().map(|desired| desired.jsons()).unwrap_or_default();
-        let ledger = gpus::ledger(&[], &members, Some(&mirror.live), None);
+        let ledger = gpus::ledger(&[], &members, Some(&mirror.live), None, None);
         let objects = record.suspended_objects.iter().map(|(id, it)| (Some(id.clone()), it));
         let suspensions = record.suspended.iter().map(|it| (None, it)).chain(objects);
         let mut drift: Vec<_> = self.reports.iter().flat_map(|report| &report.drift).cloned().collect();

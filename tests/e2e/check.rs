@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::manifests::{object, service};
+use crate::support::nim::{REFUSING, findings};
 use crate::support::{NEW, Project, Run, nimsync};
 
 const NVIDIA: &str = "apps.nvidia.com/v1alpha1";
@@ -131,4 +132,16 @@ fn the_cluster_adds_what_is_missing_what_does_not_fit_and_what_cannot_change() {
     warnings.sort();
     assert_eq!(warnings, ["gpus-do-not-fit", "missing-secret", "restart-outage"]);
     assert_eq!(rules(&run, "error"), ["immutable-field"]);
+}
+
+#[test]
+fn an_edit_that_leaves_the_pods_as_they_are_is_not_called_a_restart() {
+    let project = Project::new(&REFUSING);
+    project.sync(&[&service("llama", json!({}))]);
+    let pods = project.gpu_pods("llama");
+    let edit = json!({"args": ["--verbose"], "image": {"pullPolicy": "IfNotPresent"}});
+    let report = project.sync(&[&service("llama", edit)]);
+    assert_eq!(report["models"][0]["effect"], "none");
+    assert_eq!(findings(&report, "restart-outage"), "");
+    assert_eq!((pods.len(), &pods), (1, &project.gpu_pods("llama")));
 }

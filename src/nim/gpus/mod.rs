@@ -16,7 +16,7 @@ use serde_json::Value;
 pub use nodes::{Holding, NodeGpus, holdings};
 pub use schedule::tolerates;
 
-use super::{GPU, shape};
+use super::{GPU, Operator, shape};
 use crate::check::Finding;
 use crate::check::catalogue::Explanation;
 use crate::manifest::{Id, Kind, Live};
@@ -119,7 +119,13 @@ impl std::fmt::Display for Effect {
 }
 
 /// `before` is the set's live members or the base commit's objects; both sides may hold any kinds.
-pub fn ledger(before: &[&Value], after: &[&Value], live: Option<&Live>, budget: Option<u64>) -> Ledger {
+pub fn ledger(
+    before: &[&Value],
+    after: &[&Value],
+    live: Option<&Live>,
+    budget: Option<u64>,
+    operator: Option<Operator>,
+) -> Ledger {
     let (old, new) = (demand::of_models(before, live), demand::of_models(after, live));
     let mut sides = BTreeMap::<&Id, [Option<&Demand>; 2]>::new();
     for (side, demands) in [&old, &new].into_iter().enumerate() {
@@ -132,20 +138,19 @@ pub fn ledger(before: &[&Value], after: &[&Value], live: Option<&Live>, budget: 
     let mut wanted = Vec::new();
     for (id, [old, new]) in &sides {
         let [before, after] = [old, new].map(|side| side.map(Demand::size).unwrap_or_default());
-        let effect = match old.zip(*new) {
-            _ if before.replicas == 0 && after.replicas == 0 => Effect::None,
-            _ if before.replicas == 0 => Effect::Starts,
-            _ if after.replicas == 0 => Effect::Stops,
-            Some((old, new)) if shape::restarts(&old.model, &new.model) => {
-                if after.replicas == 1 {
-                    Effect::GoesOffline
-                } else {
-                    Effect::Restarts
+        let effect =
+            match old.zip(*new) {
+                _ if before.replicas == 0 && after.replicas == 0 => Effect::None,
+                _ if before.replicas == 0 => Effect::Starts,
+                _ if after.replicas == 0 => Effect::Stops,
+                Some((old, new)) if shape::restarts(&old.model, &new.model, operator) => {
+                    if after.replicas == 1 { Effect::GoesOffline } else { Effect::Restarts }
                 }
-            }
-            _ if before.replicas != after.replicas || before.peak_gpus != after.peak_gpus => Effect::Scales,
-            _ => Effect::None,
-        };
+                _ if before.replicas != after.replicas || before.peak_gpus != after.peak_gpus => {
+                    Effect::Scales
+                }
+                _ => Effect::None,
+            };
         ledger.gpus.before = ledger.gpus.before.saturating_add(before.gpus);
         ledger.gpus.after = ledger.gpus.after.saturating_add(after.gpus);
         ledger.models.push(ModelChange { id: (*id).clone(), before, after, effect });

@@ -40,7 +40,7 @@ fn cluster(objects: &[Value]) -> Live {
 }
 
 fn of(before: &[Value], after: &[Value], live: Option<&Live>) -> Ledger {
-    ledger(&Vec::from_iter(before), &Vec::from_iter(after), live, None)
+    ledger(&Vec::from_iter(before), &Vec::from_iter(after), live, None, None)
 }
 
 fn said(ledger: &Ledger) -> String {
@@ -199,12 +199,12 @@ fn a_quota_and_a_budget_bind_though_the_nodes_have_room() {
     let live = cluster(&[node("n0", 8), quota, pod("training", "n0", 1), pod("a", "n0", 2)]);
     let (a, b) = (model("a", 1, 2), model("b", 1, 3));
     assert_eq!(
-        said(&ledger(&[&a], &[&a, &b], Some(&live), Some(4))),
+        said(&ledger(&[&a], &[&a, &b], Some(&live), Some(4), None)),
         "the models ask for 5 GPUs, and the budget is 4 | stop a model, or raise the budget in nimsync.yaml\n\
          the models in nim ask for 5 GPUs, and ResourceQuota nim/gpus leaves them 4 | raise the quota; or \
          stopping a would make room"
     );
-    assert_eq!(said(&ledger(&[&a], &[&a, &model("b", 1, 2)], Some(&live), Some(4))), "");
+    assert_eq!(said(&ledger(&[&a], &[&a, &model("b", 1, 2)], Some(&live), Some(4), None)), "");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use super::{Check, Explanation, Rule, Subject};
 use crate::check::Finding;
 use crate::manifest::{FieldPath, Json};
-use crate::nim::{Model, Operator, SERVICE};
+use crate::nim::{Model, Workload};
 
 pub const RULE: Rule = Rule {
     about: Explanation {
@@ -9,7 +9,8 @@ pub const RULE: Rule = Rule {
         summary: "The operator accepts this field and does nothing with it.",
         text: "No release acts on `podAffinity`, a toleration's `tolerationSeconds` or \
                `expose.service.name`: the Service always has the model's name. Up to 3.0.1, a NIMService's \
-               `command` and `args` never reach the container.",
+               `command` and `args` never reach the container, and those of a multi-node or KServe model \
+               reach it in no release.",
     },
     check: Check::Model(check),
 };
@@ -35,11 +36,13 @@ fn check(subject: &Subject, model: &Model) -> Vec<Finding> {
             ignored.push((path, "remove it; the pods tolerate the taint for good".to_owned()));
         }
     }
-    if id.kind == SERVICE && subject.operator_that(Operator::ignores_command).is_some() {
+    if model.has_command_ignored(subject.operator) {
+        let fix = match model.workload() {
+            Workload::Deployment => "upgrade the operator to 3.0.2, or use `env`",
+            Workload::MultiNode | Workload::KServe => "use `env`",
+        };
         let set = ["command", "args"].into_iter().filter(|field| !spec[field].items().is_empty());
-        ignored.extend(
-            set.map(|field| (path.key(field), "upgrade the operator to 3.0.2, or use `env`".to_owned())),
-        );
+        ignored.extend(set.map(|field| (path.key(field), fix.to_owned())));
     }
     let warn = |(path, fix): (FieldPath, String)| {
         RULE.warning(subject.object, path.clone(), format!("the operator ignores `{path}`")).fix(fix)

@@ -62,7 +62,9 @@ impl Operator {
         let template = |role: &str| {
             let mut template =
                 self.template(service, json!({"app": name, "nim-llm-role": role}), pod.clone());
-            template["spec"]["containers"][0]["name"] = format!("nim-{role}").into();
+            let container = &mut template["spec"]["containers"][0];
+            container["name"] = format!("nim-{role}").into();
+            leave_out(container, &["command", "args", "imagePullPolicy"]);
             template
         };
         let templates = json!({
@@ -79,6 +81,7 @@ impl Operator {
             if spec["scale"]["enabled"] == true { &spec["scale"]["hpa"][field] } else { &spec["replicas"] }
         };
         pod["containers"][0]["name"] = "kserve-container".into();
+        leave_out(&mut pod["containers"][0], &["command", "args"]);
         let predictor = pod.with(&json!({
             "minReplicas": bound("minReplicas"), "maxReplicas": bound("maxReplicas"), "deploymentStrategy": strategy(),
             "labels": {"app": service.name()}, "annotations": self.annotations(service),
@@ -115,6 +118,11 @@ impl Operator {
             _ => rollout(workload, &named, !exact),
         }
     }
+}
+
+/// The operator's templates differ in what they pass on to the main container.
+fn leave_out(container: &mut Value, fields: &[&str]) {
+    fields.iter().for_each(|field| container[field] = Value::Null);
 }
 
 fn strategy() -> Value {
