@@ -1,5 +1,8 @@
 //! `suspend`, `resume` and `approve` edit the set's record, which the agent watches.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
@@ -7,8 +10,9 @@ use serde_json::json;
 use super::args::Common;
 use super::status::{commit_id, revision};
 use crate::cluster::Store;
-use crate::manifest::{Id, redact};
-use crate::plan::Suspension;
+use crate::manifest::{Id, Object, redact};
+use crate::nim;
+use crate::plan::{Record, Suspension};
 use crate::report::{State, short};
 use crate::sync::Syncer;
 
@@ -49,42 +53,34 @@ impl Suspend {
         let (cluster, store) = common.find_set().await?;
         let mut syncer = Syncer::reader(store, cluster, common.options()?);
         let id = match &self.object {
-            Some(text) => Some(pick(text, &common, syncer.members().await?.iter().map(|member| &member.id))?),
+            Some(text) => Some(pick_member(text, &common, &syncer.members().await?)?),
             None => None,
         };
+        let store = &mut syncer.store;
         let suspension =
             Suspension { reason: self.reason.as_deref().map(redact::line), since: Timestamp::now() };
-        set_suspension(&mut syncer.store, id.as_ref(), Some(&suspension)).await?;
-        announce(
-            &common,
-            &syncer.store,
-            "Suspended",
-            format!("{} is {suspension}", subject(&syncer.store, id.as_ref())),
-        )
-        .await
+        set_suspension(store, id.as_ref(), Some(&suspension)).await?;
+        let message = format!("{} is {suspension}", subject(store, id.as_ref()));
+        announce(&common, store, "Suspended", &message).await
     }
 }
 
 impl Resume {
     pub async fn run(self, common: Common) -> Result<bool> {
         let (_, mut store) = common.find_set().await?;
-        let suspended = store.record.suspended_objects.iter().map(|(id, _)| id);
-        let id = self
-            .object
-            .as_ref()
-            .map(|text| pick(text, &common, suspended).map_err(|why| anyhow!("{why} that is suspended")))
-            .transpose()?;
+        let id = self.object.map(|text| pick_suspended(&text, &common, &store.record)).transpose()?;
+        let subject = subject(&store, id.as_ref());
+        if id.is_none() && store.record.suspended.is_none() {
+            return tell(
+                &common,
+                &store,
+                &format!("{subject} is not suspended{}", what_stays(&store.record)),
+            );
+        }
         set_suspension(&mut store, id.as_ref(), None).await?;
         let reason = self.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-        let rest: String =
-            store.record.suspended_objects.iter().map(|(id, _)| format!("; {id} stays suspended")).collect();
-        announce(
-            &common,
-            &store,
-            "Resumed",
-            format!("{} is resumed{reason}{rest}", subject(&store, id.as_ref())),
-        )
-        .await
+        let message = format!("{subject} is resumed{reason}{}", what_stays(&store.record));
+        announce(&common, &store, "Resumed", &message).await
     }
 }
 
@@ -111,14 +107,43 @@ impl Approve {
             })
             .await?;
         let message = format!("{} is approved; the agent, or the next sync, applies it", short(&revision));
-        announce(&common, &store, "Approved", message).await
+        announce(&common, &store, "Approved", &message).await
     }
 }
 
-fn pick<'a>(text: &str, common: &Common, among: impl Iterator<Item = &'a Id>) -> Result<Id> {
-    Id::pick(text, common.namespace.as_deref().unwrap_or_default(), among)
-        .cloned()
-        .map_err(|why| anyhow!(why))
+fn pick<'a>(text: &str, common: &Common, among: impl Iterator<Item = &'a Id>) -> Result<&'a Id> {
+    Id::pick(text, common.namespace.as_deref().unwrap_or_default(), among).map_err(|why| anyhow!(why))
+}
+
+fn pick_member(text: &str, common: &Common, members: &[Arc<Object>]) -> Result<Id> {
+    let mut declared_by = BTreeMap::new();
+    for member in members {
+        for model in nim::models(&member.json) {
+            declared_by.entry(model.id).or_insert(&member.id);
+        }
+        declared_by.insert(member.id.clone(), &member.id);
+    }
+    let id = pick(text, common, declared_by.keys())?;
+    let Id { kind, namespace, name } = declared_by[id];
+    ensure!(
+        declared_by[id] == id,
+        "{id} is a member of the pipeline {name}; suspend that with `nimsync suspend {}/{namespace}/{name}`",
+        kind.name
+    );
+    Ok(id.clone())
+}
+
+fn pick_suspended(text: &str, common: &Common, record: &Record) -> Result<Id> {
+    let suspended = record.suspended_objects.iter().map(|(id, _)| id);
+    let picked = pick(text, common, suspended).cloned();
+    picked.map_err(|why| anyhow!("{why} among its suspended objects{}", what_stays(record)))
+}
+
+/// A clause for each suspension, to end a sentence with.
+fn what_stays(record: &Record) -> String {
+    let set = record.suspended.iter().map(|_| "the whole set".to_owned());
+    let objects = record.suspended_objects.iter().map(|(id, _)| id.to_string());
+    set.chain(objects).map(|subject| format!("; {subject} stays suspended")).collect()
 }
 
 fn subject(store: &Store, id: Option<&Id>) -> String {
@@ -142,11 +167,14 @@ async fn set_suspension(store: &mut Store, id: Option<&Id>, suspension: Option<&
         .await
 }
 
-async fn announce(common: &Common, store: &Store, event: &str, message: String) -> Result<bool> {
-    store.announce(false, event, &message).await;
-    let message = redact::line(&message);
-    common
-        .output
-        .show(&json!({"name": store.set.name, "message": message}), || format!("{message}\n"))
-        .map(|()| true)
+/// Tells of a change, in a Kubernetes Event too.
+async fn announce(common: &Common, store: &Store, event: &str, message: &str) -> Result<bool> {
+    store.announce(false, event, message).await;
+    tell(common, store, message)
+}
+
+fn tell(common: &Common, store: &Store, message: &str) -> Result<bool> {
+    let message = redact::line(message);
+    common.output.show(&json!({"name": store.set.name, "message": message}), || format!("{message}\n"))?;
+    Ok(true)
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Install, assert_enforces, edit, llama, settings, wait_for};
 use crate::support::manifests::config_map;
+use crate::support::nim::pipeline;
 use crate::support::{NEW, Project};
 
 #[test]
@@ -47,6 +48,25 @@ fn one_suspended_object_keeps_its_edit_while_the_rest_is_synced() {
     project.run(&["resume", "llama"]).exits(0);
     project.wait_for_state(&second, "ready");
     assert_eq!(project.get("NIMService", "llama").unwrap()["spec"]["replicas"], 1);
+}
+
+#[test]
+fn suspend_names_a_members_pipeline_and_resume_says_only_what_it_did() {
+    let project = Project::new(&NEW);
+    project.sync(&[&pipeline("rag", &[&llama(1)])]);
+    project.run(&["resume"]).exits(0).says("is not suspended").hides("is resumed");
+
+    let rag = format!("NIMPipeline/{}/rag", project.namespace);
+    project.run(&["suspend", "llama"]).exits(2).says(&format!("`nimsync suspend {rag}`"));
+    project.run(&["suspend", &rag]).exits(0);
+    project.run(&["resume"]).exits(0).says("is not suspended").says("rag stays suspended");
+    project.run(&["resume", "llama"]).exits(2).says("rag stays suspended");
+    project.run(&["suspend"]).exits(0);
+    project.run(&["resume", "rag"]).exits(0).says("rag is resumed; the whole set stays suspended");
+    project.run(&["resume"]).exits(0).says("is resumed").hides("stays");
+
+    let events = project.cluster.list("Event", &project.state_namespace());
+    assert_eq!(events.iter().filter(|event| event["reason"] == "Resumed").count(), 2);
 }
 
 #[test]
