@@ -78,7 +78,7 @@ impl Args {
         common.output.show(&outcome, || outcome.text())?;
         if let Some(branch) = outcome.branch.filter(|_| self.push) {
             let remote = checkout.push(&branch).context("the commit is made, but not pushed")?;
-            note(&format!("{}\n", redact::line(&format!("Pushed {branch} to {remote}"))));
+            say(&format!("Pushed {branch} to {remote}"));
         }
         Ok(true)
     }
@@ -131,19 +131,12 @@ impl Scaler<'_> {
             if !named.insert(model.id.clone()) {
                 bail!("{} is named twice; give each model one count", order.name);
             }
-            let earlier = if order.needs_history(&model) {
-                self.last_run(order, &objects[index], namespace)
-            } else {
-                None
-            };
-            if order.needs_history(&model) && earlier.is_none() && !model.is_autoscaled() {
-                note(&format!(
-                    "{}\n",
-                    redact::line(&format!(
-                        "No recent commit has {} running, so it gets one replica",
-                        order.name
-                    ))
-                ));
+            let mut earlier = None;
+            if order.needs_history(&model) {
+                earlier = self.last_run(order, &objects[index], namespace);
+                if earlier.is_none() {
+                    say(&format!("No recent commit has {} running, so it gets one replica", order.name));
+                }
             }
             for setting in order.settings(&model, earlier.as_ref())? {
                 scale::apply(&mut tree, &mut objects, index, &setting, &mut render)?;
@@ -167,18 +160,19 @@ impl Scaler<'_> {
             self.checkout.commits_changing("replicas", &paths, HISTORY).unwrap_or_default()
         });
         let mut renderer = Renderer::default();
-        ["HEAD".to_owned()].into_iter().chain(changes.map(|commit| format!("{commit}~1"))).find_map(
-            |revision| {
-                let rendered = renderer.render(
-                    &*self.source.at(&revision).ok()?.tree,
-                    self.source.path(),
-                    &self.options,
-                );
-                let (_, model) = order.find(&rendered.objects, namespace).ok()?;
-                (model.spec["replicas"] != 0).then(|| model.spec.clone())
-            },
-        )
+        let running_spec = |revision: String| {
+            let tree = self.source.at(&revision).ok()?.tree;
+            let rendered = renderer.render(&*tree, self.source.path(), &self.options);
+            let (_, model) = order.find(&rendered.objects, namespace).ok()?;
+            (model.spec["replicas"] != 0).then(|| model.spec.clone())
+        };
+        let parents = changes.map(|commit| format!("{commit}~1"));
+        ["HEAD".to_owned()].into_iter().chain(parents).find_map(running_spec)
     }
+}
+
+fn say(line: &str) {
+    note(&(redact::line(line) + "\n"));
 }
 
 /// The objects, each with a namespace.

@@ -107,6 +107,12 @@ impl<'a> Model<'a> {
         self.parent["kind"] == *PIPELINE.name
     }
 
+    /// Where a member's entry lies in its pipeline.
+    pub fn entry(&self) -> Option<FieldPath> {
+        let (_spec, entry) = self.path.0.split_last()?;
+        self.is_member().then(|| FieldPath(entry.to_vec()))
+    }
+
     pub fn is_autoscaled(&self) -> bool {
         self.spec["scale"]["enabled"] == true
     }

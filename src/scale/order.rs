@@ -5,12 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use serde_json::Value;
 
-use super::Setting;
+use super::{Setting, home};
 use crate::check::closest;
-use crate::manifest::{FieldPath, Object};
+use crate::manifest::{Id, Object};
 use crate::nim::{self, Model};
 
 /// An unknown name is answered with at most this many known ones.
@@ -58,103 +58,94 @@ impl fmt::Display for Order {
 impl Order {
     /// The model, and the position of the object that declares it. `default` is the set's namespace.
     pub fn find<'a>(&self, objects: &'a [Arc<Object>], default: &str) -> Result<(usize, Model<'a>)> {
-        let all = || {
-            objects
-                .iter()
-                .enumerate()
-                .flat_map(|(at, object)| nim::models(&object.json).into_iter().map(move |model| (at, model)))
+        let name_of = |model: &Model| match self.name.contains('/') {
+            true => full_name(model, default),
+            false => model.id.name.clone(),
         };
-        let full_name = |model: &Model| {
-            format!(
-                "{}/{}",
-                if model.id.namespace.is_empty() { default } else { &model.id.namespace },
-                model.id.name
-            )
-        };
-        let mut found = Vec::from_iter(
-            all().filter(|(_, model)| model.id.name == self.name || full_name(model) == self.name),
-        );
+        let (mut found, mut others) = (Vec::new(), BTreeSet::new());
+        for (at, object) in objects.iter().enumerate() {
+            for model in nim::models(&object.json) {
+                match name_of(&model) {
+                    name if name == self.name => found.push((at, model)),
+                    name => _ = others.insert(name),
+                }
+            }
+        }
         if found.len() > 1 {
-            let names = BTreeSet::from_iter(found.iter().map(|(_, model)| full_name(model)));
-            let entries = found
-                .iter()
-                .map(|(at, model)| format!("{} in {}", full_name(model), super::places::home(&objects[*at])));
-            let fix = if names.len() == found.len() { "write NAMESPACE/NAME, or choose" } else { "choose" };
-            bail!(
-                "{} names several models: {}; {fix} one folder with --path",
-                self.name,
-                Vec::from_iter(entries).join(", ")
-            );
+            let homes = found.iter().map(|(at, model)| (full_name(model, default), home(&objects[*at])));
+            return Err(self.ambiguous(&Vec::from_iter(homes)));
         }
-        if let Some(found) = found.pop() {
-            return Ok(found);
-        }
-        let name = |(_, model): (usize, Model)| {
-            if self.name.contains('/') { full_name(&model) } else { model.id.name }
-        };
-        let names = BTreeSet::from_iter(all().map(name));
-        let mut longer = names.iter().map(String::as_str).filter(|name| name.contains(&self.name));
-        let only = longer.next().filter(|_| longer.next().is_none());
-        let listed = Vec::from_iter(names.iter().map(String::as_str).take(MOST_NAMES)).join(", ");
-        match only.or_else(|| closest(&self.name, names.iter().map(String::as_str))) {
-            Some(near) => bail!("there is no model {}; did you mean `{near}`?", self.name),
-            None if names.is_empty() => {
-                bail!("there are no models here; go to their folder, or name it with --path")
+        found.pop().ok_or_else(|| self.unknown(&others))
+    }
+
+    /// `models` has the full name and the file of each.
+    fn ambiguous(&self, models: &[(String, &str)]) -> Error {
+        let listed = Vec::from_iter(models.iter().map(|(name, file)| format!("{name} in {file}"))).join(", ");
+        let names: BTreeSet<_> = models.iter().map(|(name, _)| name).collect();
+        let fix = if names.len() == models.len() { "write NAMESPACE/NAME, or choose" } else { "choose" };
+        anyhow!("{} names several models: {listed}; {fix} one folder with --path", self.name)
+    }
+
+    fn unknown(&self, known: &BTreeSet<String>) -> Error {
+        let (name, names) = (&self.name, known.iter().map(String::as_str));
+        let longer: Vec<_> = names.clone().filter(|known| known.contains(name)).collect();
+        let near = if let [only] = longer[..] { Some(only) } else { closest(name, names.clone()) };
+        let listed = Vec::from_iter(names.take(MOST_NAMES)).join(", ");
+        let more = if known.len() > MOST_NAMES { " and more" } else { "" };
+        match near {
+            Some(near) => anyhow!("there is no model {name}; did you mean `{near}`?"),
+            None if known.is_empty() => {
+                anyhow!("there are no models here; go to their folder, or name it with --path")
             }
-            None if names.len() > MOST_NAMES => {
-                bail!("there is no model {}; there are {listed} and more", self.name)
-            }
-            None => bail!("there is no model {}; there are {listed}", self.name),
+            None => anyhow!("there is no model {name}; there are {listed}{more}"),
         }
     }
 
     /// Whether [`Order::settings`] needs to know how the model last ran.
     pub fn needs_history(&self, model: &Model) -> bool {
-        self.count == Count::On && model.spec["replicas"] == 0
+        self.count == Count::On && model.spec["replicas"] == 0 && !model.is_autoscaled()
     }
 
     /// The fields that must change. `earlier` is the model's spec from when it last ran.
     pub fn settings(&self, model: &Model, earlier: Option<&Value>) -> Result<Vec<Setting>> {
-        let field = |keys: &str| model.path.join(keys);
-        let mut wanted = Vec::new();
-        match self.count {
-            Count::Exactly(0) if !model.enabled => {}
+        let is_at_zero = model.spec["replicas"] == 0;
+        let in_spec = match self.count {
+            Count::Exactly(0) if !model.enabled => return Ok(Vec::new()),
             Count::Exactly(count) if count > 0 && model.is_autoscaled() => {
-                if let Some(most) =
-                    model.spec["scale"]["hpa"]["maxReplicas"].as_u64().filter(|&most| most < count.into())
-                {
+                let most = model.spec["scale"]["hpa"]["maxReplicas"].as_u64();
+                if let Some(most) = most.filter(|&most| most < count.into()) {
                     bail!(
                         "{} is autoscaled up to {most} replicas; raise scale.hpa.maxReplicas first",
                         self.name
                     );
                 }
-                wanted.extend((model.spec["replicas"] == 0).then(|| (field("replicas"), Value::Null)));
-                wanted.push((field("scale.hpa.minReplicas"), count.into()));
+                let start = is_at_zero.then_some(("replicas", Value::Null));
+                start.into_iter().chain([("scale.hpa.minReplicas", count.into())]).collect()
             }
-            Count::Exactly(count) => wanted.push((field("replicas"), count.into())),
-            Count::On if self.needs_history(model) => {
-                let was_autoscaled = earlier.is_some_and(|spec| spec["scale"]["enabled"] == true);
-                let is_autoscaled =
-                    model.is_autoscaled() || was_autoscaled && model.spec["scale"]["hpa"].is_object();
-                let replicas = match earlier.filter(|_| was_autoscaled == is_autoscaled) {
-                    Some(spec) => spec["replicas"].clone(),
-                    None if is_autoscaled => Value::Null,
-                    None => 1.into(),
-                };
-                wanted.push((field("replicas"), replicas));
-                wanted.extend(is_autoscaled.then(|| (field("scale.enabled"), true.into())));
-            }
-            Count::On => {}
-        }
-        if let Some((_, member)) =
-            model.path.0.split_last().filter(|_| !model.enabled && self.count != Count::Exactly(0))
-        {
-            wanted.push((FieldPath(member.to_vec()).key("enabled"), true.into()));
-        }
+            Count::Exactly(count) => vec![("replicas", count.into())],
+            Count::On if is_at_zero => as_it_ran(model, earlier),
+            Count::On => Vec::new(),
+        };
+        let mut wanted: Vec<_> =
+            in_spec.into_iter().map(|(keys, value)| (model.path.join(keys), value)).collect();
+        wanted.extend(model.entry().map(|entry| (entry.key("enabled"), true.into())));
         wanted.retain(|(field, value)| field.get(model.parent).unwrap_or(&Value::Null) != value);
-        Ok(wanted
-            .into_iter()
-            .map(|(field, value)| Setting { field, value, restores: self.count == Count::On })
-            .collect())
+        let restores = self.count == Count::On;
+        Ok(wanted.into_iter().map(|(field, value)| Setting { field, value, restores }).collect())
     }
+}
+
+/// An autoscaled model gets no count back, even if it had one: operators ignore or refuse that.
+fn as_it_ran(model: &Model, earlier: Option<&Value>) -> Vec<(&'static str, Value)> {
+    let was_autoscaled = earlier.is_some_and(|spec| spec["scale"]["enabled"] == true);
+    if model.is_autoscaled() || was_autoscaled && model.spec["scale"]["hpa"].is_object() {
+        return vec![("replicas", Value::Null), ("scale.enabled", true.into())];
+    }
+    let count = earlier.filter(|_| !was_autoscaled).map_or(1.into(), |spec| spec["replicas"].clone());
+    vec![("replicas", count)]
+}
+
+fn full_name(model: &Model, default: &str) -> String {
+    let Id { namespace, name, .. } = &model.id;
+    format!("{}/{name}", if namespace.is_empty() { default } else { namespace })
 }

@@ -78,6 +78,18 @@ fn on_restores_autoscaling_that_was_turned_off_by_hand() {
 }
 
 #[test]
+fn on_gives_an_autoscaled_model_no_count_even_if_it_had_one() {
+    let repo = two_models();
+    let model = |replicas: Option<u32>| {
+        service("llama", json!({"replicas": replicas, "scale": {"enabled": true, "hpa": {"maxReplicas": 4}}}))
+    };
+    repo.write("llama.yaml", model(Some(2))).commit("Autoscale");
+    scale(&repo, "llama=0").exits(0);
+    scale(&repo, "llama=on").exits(0).hides("one replica");
+    assert_eq!(read(&repo, "llama.yaml"), model(None));
+}
+
+#[test]
 fn one_overlay_is_scaled_on_a_branch_and_the_other_is_left_alone() {
     let repo = two_models();
     repo.write("base/llama.yaml", read(&repo, "llama.yaml")).remove("llama.yaml");
