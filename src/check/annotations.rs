@@ -1,31 +1,8 @@
 //! The `nimsync.dev/*` annotations. A misspelt one would do nothing, in silence.
 
-use serde_json::Value;
-
-use super::{Finding, did_you_mean};
-use crate::manifest::{FieldPath, Json, Object};
-
-const PREFIX: &str = "nimsync.dev/";
-const ALLOW: &str = "nimsync.dev/allow";
-
-/// Each with the values that it takes; none for free text.
-const KNOWN: [(&str, &[&str]); 10] = [
-    ("nimsync.dev/adapt", &["never"]),
-    (ALLOW, &[]),
-    ("nimsync.dev/depends-on", &[]),
-    ("nimsync.dev/held-at-zero", &[]),
-    ("nimsync.dev/outline", &[]),
-    ("nimsync.dev/prune", &["always", "never"]),
-    ("nimsync.dev/replace", &["allow"]),
-    ("nimsync.dev/replaces", &[]),
-    ("nimsync.dev/retired", &[]),
-    ("nimsync.dev/stop", &["remove"]),
-];
-
-/// The rules that an object silences.
-pub fn allowed(object: &Value) -> impl Iterator<Item = &str> {
-    object.annotation(ALLOW).unwrap_or_default().split(',').map(str::trim).filter(|rule| !rule.is_empty())
-}
+use super::Finding;
+use crate::manifest::annotation::{self, ALLOW, PREFIX, listed};
+use crate::manifest::{FieldPath, Json, Object, did_you_mean};
 
 pub fn check(object: &Object, rules: impl Iterator<Item = &'static str> + Clone) -> Vec<Finding> {
     let warn = |key: &str, message: String, fix: String| {
@@ -35,9 +12,9 @@ pub fn check(object: &Object, rules: impl Iterator<Item = &'static str> + Clone)
     let mut findings = Vec::new();
     for (key, value) in object.json["metadata"]["annotations"].entries() {
         let Some(name) = key.strip_prefix(PREFIX) else { continue };
-        match KNOWN.iter().find(|(known, _)| known == key) {
+        match annotation::ALL.iter().find(|(known, _)| known == key) {
             None => {
-                let names = KNOWN.iter().map(|(known, _)| &known[PREFIX.len()..]);
+                let names = annotation::ALL.iter().map(|(known, _)| &known[PREFIX.len()..]);
                 let fix = did_you_mean(name, names, "remove it");
                 findings.push(warn(key, format!("nimsync has no annotation `{key}`"), fix));
             }
@@ -48,7 +25,7 @@ pub fn check(object: &Object, rules: impl Iterator<Item = &'static str> + Clone)
             Some(_) => {}
         }
     }
-    for name in allowed(&object.json).filter(|name| !rules.clone().any(|rule| rule == *name)) {
+    for name in listed(&object.json, ALLOW).filter(|name| !rules.clone().any(|rule| rule == *name)) {
         let fix = did_you_mean(name, rules.clone(), "`nimsync explain` lists the rules");
         findings.push(warn(ALLOW, format!("there is no rule `{name}` to allow"), fix));
     }

@@ -1,7 +1,7 @@
 //! What the API server asks of every object's `metadata`.
 
-use super::{Finding, did_you_mean};
-use crate::manifest::{FieldPath, Json, Kind, Object};
+use super::Finding;
+use crate::manifest::{FieldPath, Json, Kind, Object, did_you_mean};
 
 const FIELDS: &str = "name namespace labels annotations finalizers ownerReferences generateName uid \
     resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields \

@@ -6,10 +6,8 @@ mod finding;
 pub mod metadata;
 mod schema;
 mod show;
-mod suggest;
 pub mod token;
 
 pub use finding::{Finding, Severity, has_errors, merge_repeats};
 pub use schema::{Schemas, Scope};
 pub use show::show;
-pub use suggest::{closest, did_you_mean};

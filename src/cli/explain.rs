@@ -3,9 +3,10 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::args::Common;
-use crate::check::did_you_mean;
+use crate::manifest::did_you_mean;
 use crate::nim::explanations;
 use crate::report::text::{self, BOLD};
+use crate::report::text_wrap::wrap;
 
 /// Say what a finding's rule means and what to do; with no rule, list them all
 #[derive(clap::Args)]
@@ -34,20 +35,8 @@ impl Args {
                 did_you_mean(&name, names, "`nimsync explain` lists them")
             );
         };
-        let paragraphs: Vec<_> = rule.text.split("\n\n").map(wrap).collect();
         let page =
-            || format!("{}: {}\n\n{}\n", text::paint(BOLD, rule.name), rule.summary, paragraphs.join("\n\n"));
+            || format!("{}: {}\n\n{}", text::paint(BOLD, rule.name), rule.summary, wrap(rule.text, WIDTH));
         common.output.show(rule, page).map(|()| true)
     }
-}
-
-fn wrap(paragraph: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in paragraph.split(' ') {
-        match lines.last_mut().filter(|line| line.len() + word.len() < WIDTH) {
-            Some(line) => line.extend([" ", word]),
-            None => lines.push(word.to_owned()),
-        }
-    }
-    lines.join("\n")
 }

@@ -7,7 +7,6 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{fit, note};
-use crate::health::State;
 use crate::manifest::Id;
 use crate::report::Entry;
 use crate::report::text::{health_style, table};
@@ -39,7 +38,7 @@ impl Progress {
     pub fn show(&mut self, news: Vec<Entry>) {
         let (has_news, mut lines) = (!news.is_empty(), Vec::new());
         for entry in news {
-            let is_open = entry.state > State::Ready;
+            let is_open = entry.state.is_open();
             let earlier = if is_open {
                 self.open.insert(entry.id.clone(), entry.clone())
             } else {

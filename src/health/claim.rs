@@ -14,13 +14,8 @@ pub fn verdict(claim: &Value, scene: &Scene) -> Verdict {
 }
 
 fn unbound(claim: &Value, scene: &Scene) -> Verdict {
-    // Kubernetes repeats the first for as long as it waits, which would bury the provisioner's answer. The
-    // second is a write that met another, such as nimsync's own, and is tried again within a minute.
-    let is_noise = |event: &Value| {
-        event["reason"] == "ExternalProvisioning"
-            || event["message"].text().contains("the object has been modified")
-    };
-    let event = event::latest(claim, scene.live, |event| !is_noise(event));
+    // Kubernetes repeats this one for as long as it waits, which would bury the provisioner's answer.
+    let event = event::latest(claim, scene.live, |event| event["reason"] != "ExternalProvisioning");
     let event = event.unwrap_or(&Value::Null);
     if event["type"] == "Warning" || event["reason"] == "FailedBinding" {
         return Verdict::failing(format!("gets no volume: {}", quote(&event["message"])))

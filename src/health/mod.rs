@@ -10,7 +10,7 @@ mod workload;
 
 pub use custom::unreported;
 pub use event::warning;
-pub use pod::{Pods, is_finished};
+pub use pod::{Pods, is_finished, is_ready};
 pub use verdict::{PATIENCE, Scene, State, Verdict, quote};
 pub use workload::{is_observed, job, rollout};
 

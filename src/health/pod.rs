@@ -108,14 +108,14 @@ pub fn is_finished(pod: &Value) -> bool {
     ["Succeeded", "Failed"].contains(&pod["status"]["phase"].text())
 }
 
-fn is_ready(pod: &Value) -> bool {
+pub fn is_ready(pod: &Value) -> bool {
     pod.condition("Ready")["status"] == "True"
 }
 
 fn container_fault(pod: &Value) -> Option<Verdict> {
     let statuses = ["initContainerStatuses", "containerStatuses"].map(|list| pod["status"][list].items());
-    let unready = statuses.into_iter().flatten().filter(|status| status["ready"] != true);
-    unready.into_iter().find_map(|status| crash(pod, status).or_else(|| cannot_start(status)))
+    let mut unready = statuses.into_iter().flatten().filter(|status| status["ready"] != true);
+    unready.find_map(|status| crash(pod, status).or_else(|| cannot_start(status)))
 }
 
 /// The termination message is left out: it can be the end of the log.

@@ -44,6 +44,13 @@ pub struct Scene<'a> {
     pub previous: Option<&'a Value>,
 }
 
+impl State {
+    /// Neither ready nor stopped.
+    pub fn is_open(self) -> bool {
+        self > Self::Ready
+    }
+}
+
 impl Verdict {
     fn new(state: State, reason: impl Into<String>) -> Self {
         Self { state, reason: reason.into(), may_pass: false, crashed: None }

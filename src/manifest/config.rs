@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobSet};
 use serde_json::Value;
 
 use super::yaml::{self, Error};
-use super::{FieldPath, FieldPattern, File, Id, Json, Kind, Origin, tree};
+use super::{FieldPath, FieldPattern, File, Id, Json, Kind, Origin, did_you_mean, tree};
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {
@@ -173,10 +173,7 @@ impl<'a> Setting<'a> {
         let map =
             self.value.as_object().ok_or_else(|| self.must_be("a mapping", "write `key: value` lines"))?;
         if let Some(unknown) = map.keys().find(|key| !known.contains(&key.as_str())) {
-            let fix = match known.iter().find(|known| strsim::jaro_winkler(known, unknown) > 0.8) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!("the keys here are {}", known.join(", ")),
-            };
+            let fix = did_you_mean(unknown, known, &format!("the keys here are {}", known.join(", ")));
             let field = self.field.key(unknown);
             return Err(Error::new(self.origin.locate(&field), format!("{field} is not a setting"), fix));
         }

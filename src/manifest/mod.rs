@@ -8,10 +8,16 @@ mod origin;
 mod path;
 mod pattern;
 mod quantity;
+mod suggest;
 
+pub mod annotation;
 pub mod redact;
 pub mod tree;
 pub mod yaml;
+
+use std::sync::Arc;
+
+use serde_json::Value;
 
 pub use config::{Config, Ignore, Release};
 pub use id::{Id, Kind};
@@ -21,12 +27,11 @@ pub use origin::{File, Origin, Place, Via};
 pub use path::{FieldPath, Step};
 pub use pattern::FieldPattern;
 pub use quantity::Quantity;
+pub use suggest::{closest, did_you_mean};
 pub use tree::{Digest, Entry, EntryKind, MemoryTree, Tree, TreeError, TreeFault};
 
 /// The label that holds a member's set id.
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
-
-use serde_json::Value;
 
 /// An object that the repository wants.
 #[derive(Debug, Clone)]
@@ -41,6 +46,16 @@ pub struct Object {
 impl Object {
     pub fn new(json: Value, origin: Origin) -> Self {
         Self { id: Id::of(&json), json, origin, decrypted: Vec::new() }
+    }
+
+    /// Searches objects that are sorted by id.
+    pub fn find<'a>(sorted: &'a [Arc<Self>], id: &Id) -> Option<&'a Arc<Self>> {
+        sorted.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &sorted[index])
+    }
+
+    /// Whether SOPS has yet to decrypt it. Its values are then ciphertext, of whatever type the field has.
+    pub fn is_encrypted(&self) -> bool {
+        self.json["sops"].is_object()
     }
 
     /// Moves the object into a namespace, or out of any if `namespace` is empty.

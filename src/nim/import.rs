@@ -2,8 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{GROUP, models, spec};
+use super::rendering::{HASH, PARENT_HASH};
+use super::{GROUP, Model, models, spec};
 use crate::check::{Finding, Schemas};
+use crate::manifest::annotation::{HELD, OUTLINE, PREFIX, RETIRED};
 use crate::manifest::{Id, Json, Kind, Live, redact, yaml};
 
 #[derive(Debug, Default)]
@@ -24,11 +26,11 @@ const TRACKING: [&str; 13] = [
     "kubectl.kubernetes.io/last-applied-configuration",
     "kustomize.toolkit.fluxcd.io/name",
     "meta.helm.sh/",
-    super::HELD,
-    "nimsync.dev/outline",
-    "nimsync.dev/retired",
-    "nvidia.com/last-applied-hash",
-    "nvidia.com/parent-spec-hash",
+    HELD,
+    OUTLINE,
+    RETIRED,
+    HASH,
+    PARENT_HASH,
 ];
 
 /// The structs that the operator's first update writes out empty. Elsewhere `{}` means something.
@@ -82,7 +84,7 @@ pub fn import(live: &Live, schemas: &Schemas, is_decrypted: impl Fn(&Value) -> b
 }
 
 /// A sync would wake it.
-fn is_stopped_by_hand(model: &super::Model, live: &Live) -> bool {
+fn is_stopped_by_hand(model: &Model, live: &Live) -> bool {
     !model.is_stopped() && model.live_workload(live).is_some_and(|it| it["spec"]["replicas"] == 0)
 }
 
@@ -103,7 +105,7 @@ fn resource(live: &Value, cluster: &Live, schemas: &Schemas) -> Value {
             spec.insert("replicas".into(), 0.into());
             // nimsync keeps a held model's pods off the nodes with a selector of its own.
             if let Some(Value::Object(selector)) = spec.get_mut("nodeSelector") {
-                selector.retain(|key, _| !key.starts_with("nimsync.dev/"));
+                selector.retain(|key, _| !key.starts_with(PREFIX));
             }
         } else if model.is_autoscaled() && model.spec["replicas"] == 1 {
             // An old CRD's default, which newer ones refuse here.
@@ -138,7 +140,7 @@ fn tidy(schema: &Value, value: &mut Value) {
 
 /// Members that do not run as their pipeline says, since the operator lost an edit or someone patched the child.
 fn stale_members(id: &Id, object: &Value, live: &Live) -> Vec<Finding> {
-    let is_stale = |member: &super::Model| {
+    let is_stale = |member: &Model| {
         live.get(&member.id).is_some_and(|child| {
             // Dependencies add variables to the child.
             let mut running = child["spec"].clone();

@@ -16,9 +16,8 @@ mod verdict;
 mod version;
 
 pub use adapt::{Adapted, adapt, log_noise};
-pub use model::{HELD, Model, Workload, models};
+pub use model::{Model, Workload, models};
 pub use needs::{is_needed_by_others, references};
-pub use rendering::REPLACES;
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, maker_of, protect, repairs, stores, volumes};
 pub use rules::{Context, attach, check, check_object, check_set, explanations};
 pub use spec::same;

@@ -5,10 +5,8 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::{INFERENCE_SERVICE, LEADER_WORKER_SET, Operator, PIPELINE, SERVICE, is_nemo};
+use crate::manifest::annotation::{HELD, listed};
 use crate::manifest::{FieldPath, Id, Json, Kind, Live};
-
-/// Lists, with commas, the models of an object that nimsync holds at zero because the operator cannot.
-pub const HELD: &str = "nimsync.dev/held-at-zero";
 
 #[derive(Debug, Clone)]
 pub struct Model<'a> {
@@ -62,11 +60,6 @@ pub fn models(object: &Value) -> Vec<Model<'_>> {
     } else {
         Vec::new()
     }
-}
-
-/// The entries of an annotation that is a list with commas.
-pub(super) fn listed<'a>(object: &'a Value, annotation: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    object.annotation(annotation).unwrap_or_default().split(',').filter(|entry| !entry.is_empty())
 }
 
 /// Whether `owner` made this object, as opposed to another of the same name or an earlier one.
@@ -159,8 +152,13 @@ impl<'a> Model<'a> {
     }
 
     pub fn workload_id(&self) -> Id {
+        self.id_of(self.workload())
+    }
+
+    /// What the operator calls its workload of this kind.
+    pub fn id_of(&self, workload: Workload) -> Id {
         let Id { namespace, name, .. } = &self.id;
-        match self.workload() {
+        match workload {
             Workload::Deployment => Kind::DEPLOYMENT.id(namespace, name),
             Workload::MultiNode => LEADER_WORKER_SET.id(namespace, &format!("{name}-lws")),
             Workload::KServe => INFERENCE_SERVICE.id(namespace, name),

@@ -88,9 +88,10 @@ impl<'a> Finder<'a> {
         if model.id.kind == SERVICE {
             // The user's own variable takes the place of the operator's.
             let is_replaced = spec["env"].items().iter().any(|variable| variable["name"] == "NGC_API_KEY");
-            return if !is_replaced {
-                self.add(Kind::SECRET, spec, path, "authSecret", Usage::Auth(spec))
-            };
+            if !is_replaced {
+                self.add(Kind::SECRET, spec, path, "authSecret", Usage::Auth(spec));
+            }
+            return;
         }
         for config in ["databaseConfig", "objectStoreConfig"] {
             let key = spec[config]["credentials"]["passwordKey"].as_str().unwrap_or("password");
@@ -151,14 +152,18 @@ impl Claim<'_> {
     }
 }
 
+/// The claim that a `pvc` block names, or has the operator make for `owner`.
+pub fn claim_name(owner: &str, block: &Value) -> Option<String> {
+    match block["name"].text() {
+        "" => (block["create"] == true).then(|| format!("{owner}-pvc")),
+        name => Some(name.to_owned()),
+    }
+}
+
 pub fn claims<'a>(object: &'a Value) -> Vec<Claim<'a>> {
     let claim = |owner: &str, spec: &'a Value, path: &FieldPath| {
         let block = &spec["storage"]["pvc"];
-        let name = match block["name"].text() {
-            "" if block["create"] == true => format!("{owner}-pvc"),
-            "" => return None,
-            name => name.to_owned(),
-        };
+        let name = claim_name(owner, block)?;
         Some(Claim { id: Kind::PVC.id(object.namespace(), &name), block, path: path.join("storage.pvc") })
     };
     if Kind::of(object) == CACHE {

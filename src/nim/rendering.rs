@@ -3,19 +3,20 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::model::listed;
+use super::needs::claim_name;
 use super::shape::{covers, sure_shape};
 use super::spec::normal;
 use super::{Model, Operator, SERVICE, Workload};
+use crate::manifest::annotation::{REPLACES, listed};
 use crate::manifest::{Json, Live, Quantity};
 
 /// A node label that no node has. It keeps the pod that the operator makes for a stopped model off the GPUs.
 pub const GATE: &str = "nimsync.dev/stopped";
 
-/// Some edits, such as a removal, cannot be told from the spec and the workload alone. For those this lists
-/// `MODEL=HASH/SHAPE`: the operator's hash of the workload before the edit, and the shape that it stood for.
-pub const REPLACES: &str = "nimsync.dev/replaces";
+/// The operator's hash of a workload as it last wrote it.
 pub const HASH: &str = "nvidia.com/last-applied-hash";
+/// The operator writes an object again once this and [`HASH`] are gone from it.
+pub const PARENT_HASH: &str = "nvidia.com/parent-spec-hash";
 
 /// Variables for which the operator's value can win over the spec's.
 const RESERVED_VARIABLES: [&str; 4] =
@@ -66,13 +67,9 @@ pub fn pod_spec<'a>(model: &Model, workload: &'a Value) -> &'a Value {
 }
 
 /// The name of the claim that holds the model's weights.
-pub fn claim(model: &Model, live: &Live) -> Option<String> {
-    let pvc = &model.spec["storage"]["pvc"];
-    let name = match model.cache() {
-        Some(cache) => live.get(&cache)?["status"]["pvc"].text(),
-        None if pvc["name"].text().is_empty() && pvc["create"] == true => &format!("{}-pvc", model.id.name),
-        None => pvc["name"].text(),
-    };
+fn claim(model: &Model, live: &Live) -> Option<String> {
+    let Some(cache) = model.cache() else { return claim_name(&model.id.name, &model.spec["storage"]["pvc"]) };
+    let name = live.get(&cache)?["status"]["pvc"].text();
     (!name.is_empty()).then(|| name.to_owned())
 }
 

@@ -44,6 +44,10 @@ impl Action {
         ["create", "update", "adopt", "delete", "keep"][self as usize]
     }
 
+    pub fn planned(self) -> &'static str {
+        ["to create", "to update", "to adopt", "to delete", "to keep"][self as usize]
+    }
+
     pub fn done(self) -> &'static str {
         ["created", "updated", "adopted", "deleted", "kept"][self as usize]
     }

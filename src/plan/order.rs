@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::check::Finding;
+use crate::manifest::annotation::DEPENDS_ON;
 use crate::manifest::{FieldPath, Id, Json, Kind, Object};
 use crate::nim;
 
-const DEPENDS_ON: &str = "nimsync.dev/depends-on";
 const WAVE: &str = "argocd.argoproj.io/sync-wave";
 
 const CONFIGURATION: [&str; 15] = [

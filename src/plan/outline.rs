@@ -7,9 +7,9 @@
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+pub use crate::manifest::annotation::OUTLINE;
 use crate::manifest::{Json, Object};
 
-pub const OUTLINE: &str = "nimsync.dev/outline";
 /// Marks an object with decrypted values, so that a later diff hides them though it cannot know them.
 const DECRYPTED: &str = "sops";
 /// The fields by which Kubernetes tells the items of a list apart.

@@ -3,13 +3,12 @@
 use serde_json::Value;
 
 use super::Set;
+use crate::manifest::annotation::{PRUNE, REPLACE};
 use crate::manifest::{Id, Json, Kind};
 use crate::nim;
 
 /// Says why a member that left Git is still there, so that this is reported only once.
 pub const KEPT: &str = "nimsync.dev/kept";
-const PRUNE: &str = "nimsync.dev/prune";
-const REPLACE: &str = "nimsync.dev/replace";
 
 /// Labels and annotations that keep an object, ours and other tools', each with the value that does it.
 pub const OPT_OUTS: [(&str, &str); 8] = [

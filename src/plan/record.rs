@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Set;
+use crate::manifest::annotation::listed;
 use crate::manifest::{FieldPattern, Id, Json, Kind};
 
 /// The version of all that nimsync stores: records, reports and notes.
@@ -66,11 +67,9 @@ impl Record {
         let damaged = |error| format!("the set's record, {id}, is damaged: {error}");
         let stored: Value = serde_json::from_str(config_map["data"][KEY].text()).map_err(damaged)?;
         check_format(stored["format"].as_u64(), &id.to_string())?;
-        let list =
-            |key| config_map.annotation(key).unwrap_or_default().split(',').filter(|it| !it.is_empty());
         Ok(Self {
-            kinds: list(KINDS).map(Kind::parse).collect(),
-            namespaces: list(NAMESPACES).map(str::to_owned).collect(),
+            kinds: listed(config_map, KINDS).map(Kind::parse).collect(),
+            namespaces: listed(config_map, NAMESPACES).map(str::to_owned).collect(),
             ..Self::deserialize(stored).map_err(damaged)?
         })
     }

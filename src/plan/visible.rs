@@ -8,6 +8,7 @@ use super::prune::KEPT;
 use super::set::PART_OF;
 use super::takeover::LAST_APPLIED;
 use crate::manifest::Json;
+use crate::manifest::annotation::REPLACES;
 use crate::nim;
 
 /// How to read the gap between a live object and the server's answer to a dry run.
@@ -153,7 +154,7 @@ fn bare(object: &Value) -> Value {
     };
     remove("", &["status"]);
     remove("/metadata/labels", &[PART_OF]);
-    remove("/metadata/annotations", &[OUTLINE, KEPT, LAST_APPLIED, nim::REPLACES]);
+    remove("/metadata/annotations", &[OUTLINE, KEPT, LAST_APPLIED, REPLACES]);
     remove("/metadata", &["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"]);
     object
 }

@@ -63,10 +63,9 @@ pub fn report(report: &Report) -> Page {
     page.paragraph(prose(&report.summary));
 
     let is_held = *state == State::Held;
-    let word = |action: Action| if is_held { format!("to {}", action.verb()) } else { action.done().into() };
     let took = report.finished.filter(|_| !report.is_rejected() && *state != State::Superseded);
     let facts = [
-        text::tally(&report.changes, word),
+        text::tally(&report.changes, text::tense(report)),
         gpus(report.gpus, &report.models),
         took.map(|finished| format!("{state} after {}", text::span(report.started, finished))),
         Some(format!("cluster {}", code(&report.cluster.name))).filter(|_| !report.cluster.name.is_empty()),
@@ -102,17 +101,13 @@ pub fn report(report: &Report) -> Page {
 }
 
 fn overview(page: &mut Page, diff: &Diff) {
-    let tally = text::tally(&diff.changes, |action| format!("to {}", action.verb()));
-    let has_errors = diff.findings.iter().any(Finding::is_error);
-    let tally =
-        tally.unwrap_or_else(|| if has_errors { "Nothing can be applied" } else { "No changes" }.into());
     let fit = match diff.findings.iter().any(|finding| SHORTAGES.contains(&&*finding.rule)) {
         true => ": **they do not fit**",
         false if diff.gpus.capacity.is_some() => ": they fit",
         false => "",
     };
     let gpus = gpus(diff.gpus, &diff.models).map(|gpus| format!(" · {gpus}{fit}")).unwrap_or_default();
-    page.paragraph(format!("**{tally}**{gpus}"));
+    page.paragraph(format!("**{}**{gpus}", text::forecast(diff)));
     effects(page, &diff.models);
     departures(page, &diff.changes, "Deletes", "Keeps");
     findings(page, &diff.findings);
@@ -131,13 +126,11 @@ fn gpus(gpus: Gpus, models: &[ModelChange]) -> Option<String> {
 fn effects(page: &mut Page, models: &[ModelChange]) {
     let shift = |from: u64, to: u64| if from == to { to.to_string() } else { format!("{from} → {to}") };
     let row = |ModelChange { id, before, after, effect }: &ModelChange| {
-        let estimate = if after.estimated { " (estimated)" } else { "" };
-        let peak = after.peak_gpus.map(|peak| format!(", up to {peak}")).unwrap_or_default();
         vec![
             code(&format!("{}/{}", id.namespace, id.name)),
             format!("**{effect}**"),
             shift(before.replicas, after.replicas),
-            shift(before.gpus, after.gpus) + estimate + &peak,
+            shift(before.gpus, after.gpus) + &text::caveats(after),
         ]
     };
     let affected = models.iter().filter(|model| model.effect != Effect::None);

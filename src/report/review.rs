@@ -9,6 +9,7 @@ use super::{Diff, plural, text};
 use crate::check::{Finding, Severity};
 use crate::manifest::{Id, redact};
 use crate::nim::gpus::{Effect, Gpus};
+use crate::plan::Action;
 
 #[derive(Debug, Clone)]
 pub struct Review {
@@ -91,7 +92,7 @@ impl Review {
         let mut parts: Vec<_> = effects.collect();
         if parts.is_empty() {
             let changes = self.sets.iter().flat_map(|set| &set.diff.changes);
-            let tally = text::tally(changes, |action| format!("to {}", action.verb()));
+            let tally = text::tally(changes, Action::planned);
             parts.extend(tally.or_else(|| (!self.has_errors()).then(|| "no changes".into())));
         }
         let (errors, warnings) = (found(Severity::Error, "error"), found(Severity::Warning, "warning"));

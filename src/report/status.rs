@@ -116,9 +116,9 @@ pub struct Log {
 impl Status {
     /// The objects that need attention, less those that a model's row tells of.
     pub fn other_troubles(&self) -> Vec<&Entry> {
-        let troubled = self.models.iter().filter(|model| model.state > health::State::Ready);
+        let troubled = self.models.iter().filter(|model| model.state.is_open());
         let told: HashSet<_> = troubled.map(|model| &model.declared_by).collect();
-        let is_untold = |entry: &&Entry| entry.state > health::State::Ready && !told.contains(&entry.id);
+        let is_untold = |entry: &&Entry| entry.state.is_open() && !told.contains(&entry.id);
         let mut entries: Vec<_> = self.objects.iter().filter(is_untold).collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.state));
         entries
@@ -173,7 +173,7 @@ impl Model {
     }
 
     pub fn is_troubled(&self) -> bool {
-        self.state > health::State::Ready
+        self.state.is_open()
     }
 }
 

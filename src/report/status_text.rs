@@ -136,7 +136,7 @@ fn facts(status: &Status) -> Vec<(&'static str, Style, String)> {
 }
 
 /// What to do about a commit of which nothing was applied.
-pub fn next_step(rejected: &Brief, set: &str) -> String {
+fn next_step(rejected: &Brief, set: &str) -> String {
     let commit = short(&rejected.commit);
     match rejected.state {
         State::Held => format!("if this is meant, run `nimsync approve {commit} --name {set}`"),

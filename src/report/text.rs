@@ -10,7 +10,7 @@ use super::{Diff, Entry, Report, State, plural, short};
 use crate::check::{self, Finding};
 use crate::health;
 use crate::manifest::redact::line;
-use crate::nim::gpus::{Effect, Gpus, ModelChange};
+use crate::nim::gpus::{Effect, Gpus, ModelChange, Size};
 use crate::plan::{Action, Change};
 
 pub const PLAIN: Style = Style::new();
@@ -101,13 +101,24 @@ pub fn gpus(gpus: Gpus, has_models: bool) -> Option<String> {
 /// Such as `2 to update, 1 to delete`, in the words that `word` gives.
 pub fn tally<'a>(
     changes: impl IntoIterator<Item = &'a Change>,
-    word: impl Fn(Action) -> String,
+    word: fn(Action) -> &'static str,
 ) -> Option<String> {
     let mut counts = BTreeMap::<Action, usize>::new();
     changes.into_iter().for_each(|change| *counts.entry(change.action).or_default() += 1);
     let parts: Vec<_> =
         counts.into_iter().map(|(action, count)| format!("{count} {}", word(action))).collect();
     (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// The word for a report's changes, which are yet to be made if it is held.
+pub fn tense(report: &Report) -> fn(Action) -> &'static str {
+    if report.state == State::Held { Action::planned } else { Action::done }
+}
+
+/// Such as `2 to update`, or why there is nothing to do.
+pub fn forecast(diff: &Diff) -> String {
+    let nothing = if check::has_errors(&diff.findings) { "Nothing can be applied" } else { "No changes" };
+    tally(&diff.changes, Action::planned).unwrap_or(nothing.into())
 }
 
 /// The most serious first, each after a blank line. Notes come last, a line each.
@@ -164,9 +175,14 @@ pub fn replicas(model: &ModelChange) -> String {
 
 /// Such as `2 → 4 GPUs, up to 8`.
 pub fn demand(ModelChange { before, after, .. }: &ModelChange) -> String {
-    let estimate = if after.estimated { " (estimated)" } else { "" };
-    let peak = after.peak_gpus.map(|peak| format!(", up to {peak}")).unwrap_or_default();
-    shift(before.gpus, after.gpus, "GPU") + estimate + &peak
+    shift(before.gpus, after.gpus, "GPU") + &caveats(after)
+}
+
+/// What follows a count of GPUs that is not the whole story.
+pub fn caveats(size: &Size) -> String {
+    let estimate = if size.estimated { " (estimated)" } else { "" };
+    let peak = size.peak_gpus.map(|peak| format!(", up to {peak}")).unwrap_or_default();
+    format!("{estimate}{peak}")
 }
 
 fn shift(from: u64, to: u64, noun: &str) -> String {
@@ -196,32 +212,28 @@ fn action_style(action: Action) -> Style {
 /// A one-line summary, what happens to the models, the findings, and each object's unified diff.
 pub fn diff(diff: &Diff) -> String {
     let Diff { changes, gpus: totals, models: affected, findings: found } = diff;
-    let nothing = if check::has_errors(found) { "Nothing can be applied" } else { "No changes" };
-    let summary = tally(changes, |action| format!("to {}", action.verb())).unwrap_or(nothing.into());
-    let summary = Vec::from_iter([Some(summary), gpus(*totals, !affected.is_empty())].into_iter().flatten())
-        .join(" · ");
-    let mut text = format!("{}\n{}{}", paint(BOLD, summary), models(affected), findings(found));
+    let totals = gpus(*totals, !affected.is_empty()).map(|gpus| format!(" · {gpus}")).unwrap_or_default();
+    let mut text =
+        format!("{}\n{}{}", paint(BOLD, forecast(diff) + &totals), models(affected), findings(found));
     for change in changes {
         let reason = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let heading =
             paint(action_style(change.action).bold(), format!("{} {}", change.action.verb(), change.id));
         text += &format!("\n{heading}{}\n", line(&reason));
         for row in change.diff.lines() {
-            let style = [('+', GREEN), ('-', RED), ('@', CYAN)]
-                .iter()
-                .find(|(sign, _)| row.starts_with(*sign))
-                .map(|it| it.1);
-            text += &format!("{}\n", paint(style.unwrap_or_default(), row));
+            let style = match row.chars().next() {
+                Some('+') => GREEN,
+                Some('-') => RED,
+                Some('@') => CYAN,
+                _ => PLAIN,
+            };
+            text += &format!("{}\n", paint(style, row));
         }
     }
     text
 }
 
 /// The first line of a report.
-pub fn headline(report: &Report) -> String {
-    title(report.state, &report.name, &report.commit, &report.subject)
-}
-
 pub fn title(state: State, set: &str, commit: &str, subject: &str) -> String {
     let state = paint(state_style(state).bold(), state);
     format!("{state}  {}  {}", paint(BOLD, format!("{set} at {}", short(commit))), line(subject))
@@ -233,23 +245,19 @@ pub fn title(state: State, set: &str, commit: &str, subject: &str) -> String {
 /// What became of a commit, in a few words.
 pub fn outcome(report: &Report) -> String {
     match report.state {
-        State::Ready => tally(&report.changes, |action| action.done().into()).unwrap_or("no changes".into()),
+        State::Ready => tally(&report.changes, Action::done).unwrap_or("no changes".into()),
         _ => report.summary.clone(),
     }
 }
 
 /// Such as `2 updated · GPUs 4 → 2 of 8 · 12s`.
 pub fn facts(report: &Report) -> String {
-    let is_held = report.state == State::Held;
     let unapplied: BTreeSet<_> = report.objects.iter().filter(|it| it.unapplied).map(|it| &it.id).collect();
+    let applied = report.changes.iter().filter(|change| !unapplied.contains(&change.id));
+    let nothing =
+        if report.is_rejected() || !report.changes.is_empty() { "nothing applied" } else { "no changes" };
     let facts = [
-        tally(report.changes.iter().filter(|change| !unapplied.contains(&change.id)), |action| {
-            if is_held { format!("to {}", action.verb()) } else { action.done().into() }
-        })
-        .or(Some(
-            if report.is_rejected() || !report.changes.is_empty() { "nothing applied" } else { "no changes" }
-                .into(),
-        )),
+        tally(applied, tense(report)).or(Some(nothing.into())),
         gpus(report.gpus, !report.models.is_empty()),
         report.finished.filter(|_| !report.is_rejected()).map(|finished| span(report.started, finished)),
     ];
@@ -258,7 +266,8 @@ pub fn facts(report: &Report) -> String {
 
 pub fn report(report: &Report) -> String {
     let facts = paint(DIM, facts(report));
-    let mut text = format!("{}  {}\n  {facts}\n", headline(report), line(&report.summary));
+    let title = title(report.state, &report.name, &report.commit, &report.subject);
+    let mut text = format!("{title}  {}\n  {facts}\n", line(&report.summary));
     for section in [models(&report.models), objects(report)].iter().filter(|section| !section.is_empty()) {
         text += &format!("\n{section}");
     }
@@ -278,7 +287,7 @@ pub fn report(report: &Report) -> String {
 /// Each object that changed or is not ready, the worst first.
 fn objects(report: &Report) -> String {
     let changes: BTreeMap<_, _> = report.changes.iter().map(|change| (&change.id, change)).collect();
-    let is_telling = |entry: &&Entry| entry.state > health::State::Ready || changes.contains_key(&entry.id);
+    let is_telling = |entry: &&Entry| entry.state.is_open() || changes.contains_key(&entry.id);
     let mut entries: Vec<_> = report.objects.iter().filter(is_telling).collect();
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.state.max(health::State::Ready)));
     let listed: BTreeSet<_> = entries.iter().map(|entry| &entry.id).collect();
@@ -310,7 +319,7 @@ fn objects(report: &Report) -> String {
                 reason,
             ]
         });
-    let open = entries.iter().filter(|entry| entry.state > health::State::Ready).count();
+    let open = entries.iter().filter(|entry| entry.state.is_open()).count();
     let mut rows: Vec<_> = judged.collect();
     rows.splice(open..open, gone);
     table("  ", &rows[..rows.len().min(SHORT_LIST)]) + &more(rows.len(), SHORT_LIST, "object")

@@ -49,7 +49,7 @@ pub fn apply(
     if object.origin.via == Via::Chart {
         bail!("{id} comes from a Helm template ({written}); change the chart's values instead");
     }
-    if object.origin.via == Via::Nothing && object.json.get("sops").is_some() {
+    if object.origin.via == Via::Nothing && object.is_encrypted() {
         bail!("{id} is in an encrypted file; set {field} with `sops edit {}`", place.file.path);
     }
     for (path, text) in places::proposals(tree, &object, setting) {

@@ -9,8 +9,7 @@ use anyhow::{Error, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::{Setting, home};
-use crate::check::closest;
-use crate::manifest::{Id, Object};
+use crate::manifest::{Id, Object, closest};
 use crate::nim::{self, Model};
 
 /// An unknown name is answered with at most this many known ones.

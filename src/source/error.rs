@@ -1,6 +1,6 @@
 use super::Commit;
-use crate::check::{Finding, did_you_mean};
-use crate::manifest::redact;
+use crate::check::Finding;
+use crate::manifest::{did_you_mean, redact};
 
 /// No variant holds a credential.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -10,9 +10,8 @@ use super::Error;
 use super::folder_tree::{FolderTree, is_ignored};
 use super::links::Linked;
 use super::reach::Reach;
-use crate::check::closest;
 use crate::manifest::tree::{child, upwards};
-use crate::manifest::{EntryKind, Tree};
+use crate::manifest::{EntryKind, Tree, closest};
 
 /// A larger file counts by its size and time, so that weights beside the manifests are not read.
 const MAX_HASHED_BYTES: u64 = 1 << 20;

@@ -163,8 +163,7 @@ impl Desired {
         }
         self.findings.extend(nim::log_noise(&present, self.operator));
         if !self.absent.is_empty() {
-            self.objects
-                .retain(|object| self.absent.binary_search_by(|absent| absent.id.cmp(&object.id)).is_err());
+            self.objects.retain(|object| Object::find(&self.absent, &object.id).is_none());
         }
         present
     }
@@ -228,7 +227,7 @@ impl Desired {
     }
 
     pub fn get(&self, id: &Id) -> Option<&Arc<Object>> {
-        self.objects.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &self.objects[index])
+        Object::find(&self.objects, id)
     }
 
     /// The objects that are not the very same in `other`, provided that both have the same ids.
@@ -248,7 +247,7 @@ impl Desired {
     }
 
     pub(super) fn get_absent(&self, id: &Id) -> Option<&Arc<Object>> {
-        self.absent.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &self.absent[index])
+        Object::find(&self.absent, id)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Object>> {

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use super::desired::is_namespaced;
 use super::{Commit, Desired, Loader, Plan, Platform, Syncer};
-use crate::check::{Finding, did_you_mean, has_errors};
+use crate::check::{Finding, has_errors};
 use crate::cluster::{Lease, concurrently};
-use crate::manifest::{Id, Json, Kind, Object};
+use crate::manifest::{Id, Json, Kind, Object, did_you_mean};
 use crate::plan::Action;
 use crate::report::short;
 

@@ -88,8 +88,7 @@ impl Schemas {
 
     /// What the API server would say to creating the object.
     pub fn check(&self, object: &Object) -> Vec<Finding> {
-        // What SOPS has not decrypted is ciphertext, of whatever type the field has.
-        if !self.knows(&object.id.kind) || object.json["sops"].is_object() {
+        if !self.knows(&object.id.kind) || object.is_encrypted() {
             return Vec::new();
         }
         let Some(schema) = self.schema(&object.json) else {
@@ -108,7 +107,7 @@ impl Schemas {
         let mut walk = Walk::new(self, object);
         if let Some(schema) = self.schema(&object.json)
             && old["apiVersion"] == object.json["apiVersion"]
-            && !object.json["sops"].is_object()
+            && !object.is_encrypted()
         {
             walk.change(schema, &object.json, old);
         }

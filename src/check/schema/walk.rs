@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::{Schemas, cel, scalar};
-use crate::check::{Finding, closest, did_you_mean};
-use crate::manifest::{FieldPath, Json, Object, Step};
+use crate::check::Finding;
+use crate::manifest::{FieldPath, Json, Object, Step, closest, did_you_mean};
 
 /// Each finding costs a search for its line, and the first few say enough.
 const MOST_FINDINGS: usize = 25;

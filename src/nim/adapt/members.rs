@@ -4,13 +4,10 @@ use serde_json::Value;
 
 use super::Draft;
 use crate::check::Finding;
+use crate::manifest::annotation::{RETIRED, listed};
 use crate::manifest::{FieldPath, Json};
-use crate::nim::model::listed;
 use crate::nim::shape::is_passed_on;
 use crate::nim::{Model, Operator, PIPELINE, models};
-
-/// Lists the members that have left Git and stay in the pipeline, disabled.
-const RETIRED: &str = "nimsync.dev/retired";
 
 pub fn is_retired(member: &Model) -> bool {
     listed(member.parent, RETIRED).any(|name| name == member.id.name)

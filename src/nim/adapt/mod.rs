@@ -14,13 +14,11 @@ use serde_json::{Value, json};
 pub(super) use members::is_retired;
 pub use zero::log_noise;
 
-use super::rendering::{REPLACES, next_mark};
+use super::rendering::next_mark;
 use super::{CACHE, GROUP, Model, Operator, models};
 use crate::check::Finding;
+use crate::manifest::annotation::{ADAPT, REPLACES, listed};
 use crate::manifest::{FieldPath, Json, Live, Object};
-
-/// `never` turns adapting off for an object.
-const ADAPT: &str = "nimsync.dev/adapt";
 
 #[derive(Debug, Clone)]
 pub struct Adapted {
@@ -110,7 +108,7 @@ impl<'a> Draft<'a> {
 
     /// Adds an entry to an annotation that is a list with commas.
     fn list(&mut self, annotation: &str, entry: &str) {
-        let mut entries: Vec<_> = super::model::listed(&self.json, annotation).collect();
+        let mut entries: Vec<_> = listed(&self.json, annotation).collect();
         if !entries.contains(&entry) {
             entries.push(entry);
             let value = entries.join(",").into();

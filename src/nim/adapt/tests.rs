@@ -2,9 +2,10 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
+use crate::manifest::annotation::HELD;
+use crate::nim::Version;
 use crate::nim::fixtures::*;
 use crate::nim::rendering::GATE;
-use crate::nim::{HELD, Version};
 
 fn adapted(written: &Value, operator: Option<Operator>, live: Option<&Live>) -> Value {
     adapt(&Arc::new(Object::new(written.clone(), Default::default())), operator, live).object.json.clone()

@@ -6,13 +6,11 @@ use serde_json::{Value, json};
 
 use super::Draft;
 use crate::check::Finding;
-use crate::manifest::{FieldPath, Json, Object};
+use crate::manifest::annotation::{HELD, STOP};
+use crate::manifest::{Json, Object};
 use crate::nim::rendering::GATE;
 use crate::nim::shape::shape;
-use crate::nim::{HELD, Model, Operator, SERVICE, Workload, models};
-
-/// `remove` stops a model by taking its resource away.
-const STOP: &str = "nimsync.dev/stop";
+use crate::nim::{Model, Operator, SERVICE, Workload, models};
 
 pub fn stop(draft: &mut Draft, model: &Model) {
     if model.spec["replicas"] != 0 {
@@ -60,11 +58,9 @@ fn cannot_stop(operator: Operator, model: &Model) -> bool {
 }
 
 fn remove(draft: &mut Draft, model: &Model) {
-    match model.path.0.split_last() {
-        Some((_, member)) if model.is_member() => {
-            draft.set(&FieldPath(member.to_vec()), "enabled", false.into())
-        }
-        _ => draft.absent = true,
+    match model.entry() {
+        Some(entry) => draft.set(&entry, "enabled", false.into()),
+        None => draft.absent = true,
     }
 }
 

@@ -97,7 +97,8 @@ fn demand_is_gpus_times_pods_times_replicas() {
 
 #[test]
 fn held_models_and_disabled_members_ask_for_nothing() {
-    let held = with(model("a", 1, 2), "metadata.annotations", json!({crate::nim::HELD: "a"}));
+    let held =
+        with(model("a", 1, 2), "metadata.annotations", json!({crate::manifest::annotation::HELD: "a"}));
     let spec = &model("", 1, 4)["spec"];
     let members = json!([{"name": "b", "spec": spec}, {"name": "c", "enabled": true, "spec": spec}]);
     let ledger = of(&[], &[held, nim("NIMPipeline", "rag", json!({"services": members}))], None);

@@ -12,7 +12,7 @@ pub use volumes::{KEPT_BY, MADE_BY, kept_volumes, maker_of, protect, stores, vol
 use super::model::is_owned_by;
 use super::rendering::lag;
 use super::shape::is_passed_on;
-use super::{GROUP, LEADER_WORKER_SET, Model, Operator, Workload, adapt, models};
+use super::{GROUP, Model, Operator, Workload, adapt, models};
 use crate::health::Scene;
 use crate::manifest::{Id, Json, Kind, Live};
 
@@ -79,8 +79,8 @@ fn replacing(old: &Value, new: &Value) -> Value {
 fn stop(model: &Model, resource: &Value, scene: &Scene) -> Vec<Repair> {
     let is_operators = !model.is_held() && has_weights(model, scene.live) && is_operators_turn(model, scene);
     // Both kinds, since the operator leaves the old workload behind when a model changes shape.
-    let Id { namespace, name, .. } = &model.id;
-    let ids = [Kind::DEPLOYMENT.id(namespace, name), LEADER_WORKER_SET.id(namespace, &format!("{name}-lws"))];
+    let ids = [Workload::Deployment, Workload::MultiNode].map(|workload| model.id_of(workload));
+    let name = &model.id.name;
     let running = ids.iter().filter_map(|id| scene.live.get(id)).filter(|it| it["spec"]["replicas"] != 0);
     let ours = running.filter(|workload| is_owned_by(workload, resource) && !is_operators);
     ours.map(|workload| scale(workload, 0, format!("{name} is stopped, so it is scaled to 0"))).collect()

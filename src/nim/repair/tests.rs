@@ -1,5 +1,5 @@
 use super::*;
-use crate::nim::HELD;
+use crate::manifest::annotation::HELD;
 use crate::nim::fixtures::*;
 
 fn patches(objects: &[&Value], version: &str) -> Vec<Value> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{OPERATORS_TURN, Repair};
 use crate::health::Scene;
+use crate::manifest::annotation::PRUNE;
 use crate::manifest::{Id, Json, Kind, Live, PART_OF};
 use crate::nim::adapt::is_retired;
 use crate::nim::{CACHE, GROUP, SERVICE, models};
@@ -29,11 +30,9 @@ pub fn volumes<'a>(object: &Value, live: &'a Live) -> Vec<&'a Value> {
         others.any(|user| user["spec"]["storage"]["pvc"]["name"] == claim.name())
     };
     let made = claims(object, live).filter(|claim| makers.iter().any(|maker| maker.made(claim)));
-    made.filter(|claim| {
-        claim.label(PART_OF).is_none() && claim.annotation("nimsync.dev/prune") != Some("never")
-    })
-    .filter(|claim| !is_used_by_another(claim))
-    .collect()
+    made.filter(|claim| claim.label(PART_OF).is_none() && claim.annotation(PRUNE) != Some("never"))
+        .filter(|claim| !is_used_by_another(claim))
+        .collect()
 }
 
 /// What must succeed before a live object is deleted or loses a member. It proves nothing unless `live` sees claims.

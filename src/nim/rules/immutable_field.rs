@@ -1,5 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
 use crate::check::{Finding, Schemas};
+use crate::manifest::annotation::REPLACE;
 use crate::manifest::{FieldPath, Json, Kind};
 use crate::nim::spec::same_at;
 use crate::nim::{BUILD, CACHE, GROUP, Operator, SERVICE};
@@ -26,7 +27,7 @@ fn check(set: &Set) -> Vec<Finding> {
     let mut findings = Vec::new();
     for object in set.context.subjects {
         let (kind, has_crd) = (&object.id.kind, schemas.knows(&object.id.kind));
-        let is_replaced = object.json.annotation("nimsync.dev/replace") == Some("allow") && *kind != CACHE;
+        let is_replaced = object.json.annotation(REPLACE) == Some("allow") && *kind != CACHE;
         let is_checked = !is_replaced && (has_crd || kind.group == GROUP);
         let Some(old) = is_checked.then(|| set.previous(&object.id)).flatten() else { continue };
         if has_crd {

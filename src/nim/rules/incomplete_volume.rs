@@ -1,6 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
-use crate::check::{Finding, did_you_mean};
-use crate::manifest::{Json, Quantity};
+use crate::check::Finding;
+use crate::manifest::{Json, Quantity, did_you_mean};
 use crate::nim::needs::claims;
 
 pub const RULE: Rule = Rule {

@@ -50,8 +50,5 @@ fn check(subject: &Subject, model: &Model) -> Vec<Finding> {
 }
 
 pub fn name_field(model: &Model) -> FieldPath {
-    match model.path.0.split_last() {
-        Some((_, member)) if model.is_member() => FieldPath(member.to_vec()).key("name"),
-        _ => "metadata.name".into(),
-    }
+    model.entry().unwrap_or_else(|| "metadata".into()).key("name")
 }

@@ -1,6 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
-use crate::manifest::Json;
+use crate::nim::adapt;
 use crate::nim::spec::same;
 
 pub const RULE: Rule = Rule {
@@ -20,9 +20,7 @@ fn check(set: &Set) -> Vec<Finding> {
         return Vec::new();
     };
     set.models()
-        .filter(|(object, model)| {
-            model.is_member() && object.json.annotation("nimsync.dev/adapt") == Some("never")
-        })
+        .filter(|(object, model)| model.is_member() && !adapt::is_allowed(&object.json))
         .filter(|(object, model)| {
             set.earlier(object, model).is_some_and(|earlier| !same(earlier.spec, model.spec))
         })

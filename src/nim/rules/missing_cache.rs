@@ -1,6 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
-use crate::check::{Finding, did_you_mean};
-use crate::manifest::{Id, Json, PART_OF};
+use crate::check::Finding;
+use crate::manifest::{Id, Json, PART_OF, did_you_mean};
 use crate::nim::CACHE;
 
 pub const RULE: Rule = Rule {

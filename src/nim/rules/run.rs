@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Check, RULES, Set, Subject, explanations};
 use crate::check::{Finding, Schemas, annotations, metadata, token};
+use crate::manifest::annotation::{ALLOW, listed};
 use crate::manifest::{Id, Live, Object, redact};
 use crate::nim::{GROUP, Operator};
 
@@ -43,7 +44,7 @@ pub fn check_object(object: &Object, operator: Option<Operator>, schemas: &Schem
     let mut findings = metadata::check(object);
     findings.extend(token::check(object));
     findings.extend(annotations::check(object, explanations().map(|rule| rule.name)));
-    if object.id.kind.group == GROUP && !object.json["sops"].is_object() {
+    if object.id.kind.group == GROUP && !object.is_encrypted() {
         let subject = Subject::new(object, operator);
         for rule in RULES {
             match rule.check {
@@ -82,8 +83,7 @@ pub fn check_set(context: &Context) -> Vec<Finding> {
 /// Finishes findings that only name their object, such as the GPU ledger's: gives each the object's
 /// file and line, and drops those that the object silences. `objects` is sorted by id.
 pub fn attach(objects: &[Arc<Object>], findings: Vec<Finding>) -> Vec<Finding> {
-    let attach = |finding: Finding| match finding.object.as_ref().and_then(|id| super::set::find(objects, id))
-    {
+    let attach = |finding: Finding| match finding.object.as_ref().and_then(|id| Object::find(objects, id)) {
         Some(object) if finding.file.is_none() => finish(object, finding.on(object, "metadata.name")),
         Some(object) => finish(object, finding),
         None => Some(finding),
@@ -92,7 +92,7 @@ pub fn attach(objects: &[Arc<Object>], findings: Vec<Finding>) -> Vec<Finding> {
 }
 
 fn finish(object: &Object, finding: Finding) -> Option<Finding> {
-    if annotations::allowed(&object.json).any(|rule| rule == finding.rule) {
+    if listed(&object.json, ALLOW).any(|rule| rule == finding.rule) {
         return None;
     }
     let hide = |text: &str| redact::values(text, &object.decrypted);

@@ -1,7 +1,5 @@
 //! What the rules that look beyond one object can ask.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::{Context, Subject};
@@ -16,16 +14,10 @@ pub struct Set<'a> {
     needs: Vec<(&'a Object, Need<'a>)>,
 }
 
-pub fn find<'a>(objects: &'a [Arc<Object>], id: &Id) -> Option<&'a Object> {
-    objects.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &*objects[index])
-}
-
 impl<'a> Set<'a> {
     pub fn new(context: &Context<'a>) -> Self {
-        let ours = context
-            .subjects
-            .iter()
-            .filter(|object| object.id.kind.group == GROUP && !object.json["sops"].is_object());
+        let ours =
+            context.subjects.iter().filter(|object| object.id.kind.group == GROUP && !object.is_encrypted());
         let subjects: Vec<_> = ours.map(|object| Subject::new(object, context.operator)).collect();
         let needs = subjects
             .iter()
@@ -47,7 +39,7 @@ impl<'a> Set<'a> {
     }
 
     pub fn declared(&self, id: &Id) -> Option<&'a Object> {
-        find(self.context.objects, id)
+        Object::find(self.context.objects, id).map(AsRef::as_ref)
     }
 
     pub fn live(&self, id: &Id) -> Option<&'a Value> {

@@ -1,5 +1,6 @@
 use super::{Check, Explanation, Rule, Subject};
-use crate::check::{Finding, closest, did_you_mean};
+use crate::check::Finding;
+use crate::manifest::{closest, did_you_mean};
 use crate::nim::Version;
 
 pub const RULE: Rule = Rule {

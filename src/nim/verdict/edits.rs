@@ -5,11 +5,8 @@ use serde_json::Value;
 use super::model::pods;
 use crate::health::{Scene, Verdict, quote};
 use crate::manifest::{Json, Kind};
-use crate::nim::rendering::{HASH, template};
+use crate::nim::rendering::{HASH, PARENT_HASH, template};
 use crate::nim::{Model, Workload};
-
-/// The operator writes an object again once this and [`HASH`] are gone from it.
-const PARENT_HASH: &str = "nvidia.com/parent-spec-hash";
 
 /// The failure of a workload whose `field` differs from the spec, if kubectl wrote that field.
 pub fn of_workload(model: &Model, workload: &Value, field: &str) -> Option<Verdict> {

@@ -71,7 +71,7 @@ pub fn verdict(object: &Value, scene: &Scene, operator: Option<Operator>) -> Ver
 pub fn verdict_when_removed(object: &Value, scene: &Scene) -> Verdict {
     let verdict = Verdict::worst(models(object).iter().map(|model| model::draining(model, scene)));
     verdict
-        .filter(|verdict| verdict.state > health::State::Ready)
+        .filter(|verdict| verdict.state.is_open())
         .unwrap_or_else(|| Verdict::stopped("removed while it is stopped"))
 }
 
@@ -116,7 +116,7 @@ fn pipeline(pipeline: &Value, scene: &Scene, operator: Option<Operator>) -> Verd
     let count = |state| verdicts.iter().filter(|verdict| verdict.state == state).count();
     let (ready, stopped) = (count(State::Ready), count(State::Stopped));
     match Verdict::worst(verdicts) {
-        Some(worst) if worst.state > State::Ready => worst,
+        Some(worst) if worst.state.is_open() => worst,
         _ if ready == 0 => Verdict::stopped("no member runs"),
         _ if stopped == 0 => Verdict::ready(format!("{ready} of {ready} members ready")),
         _ => Verdict::ready(format!("{ready} of {} members ready, {stopped} stopped", members.len())),

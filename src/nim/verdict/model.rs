@@ -73,7 +73,7 @@ pub fn unwritten(
 /// All of a model's pods, whichever kind of workload made them.
 pub fn pods<'a>(model: &Model, scene: &Scene<'a>) -> Vec<&'a Value> {
     let Id { namespace, name, .. } = &model.id;
-    let lws = format!("{name}-lws");
+    let lws = model.id_of(Workload::MultiNode).name;
     Pods::named_after(namespace, name, scene, |pod| {
         let is_deployments = pod.label("app") == Some(name) && pod.label("job-name").is_none();
         is_deployments

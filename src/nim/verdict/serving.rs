@@ -42,8 +42,7 @@ pub fn verdict(model: &Model, resource: &Value, workload: &Value, scene: &Scene)
 }
 
 pub fn ready_pods(pods: &[&Value]) -> u64 {
-    pods.iter().filter(|pod| !pod.is_terminating() && pod.condition("Ready")["status"] == "True").count()
-        as u64
+    pods.iter().filter(|pod| !pod.is_terminating() && health::is_ready(pod)).count() as u64
 }
 
 /// A LeaderWorkerSet or an InferenceService. Their status may not say which generation it is about.

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::{Stop, model_states, stop_progress, verdict};
 use crate::health::State::{self, Failed, Progressing, Ready, Stopped};
+use crate::manifest::annotation::HELD;
 use crate::manifest::{Live, Object};
+use crate::nim::adapt;
 use crate::nim::fixtures::*;
-use crate::nim::{HELD, adapt};
 
 #[track_caller]
 fn assert_is(objects: &[&Value], seconds: i64, state: State, words: &str) {

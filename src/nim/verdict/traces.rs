@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::verdict;
 use crate::health::State::{self, Failed, Progressing, Ready, Stopped};
 use crate::health::{Scene, Verdict};
+use crate::manifest::annotation::REPLACES;
 use crate::manifest::{Id, Json, Kind, Live, Object};
-use crate::nim::rendering::REPLACES;
 use crate::nim::{CACHE, GROUP, Operator, PIPELINE, SERVICE, adapt};
 
 /// A trace's number, its subject, and the last verdict under 3.0.1 and 3.1.2 (none if the subject is gone).
