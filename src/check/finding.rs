@@ -83,39 +83,3 @@ impl Finding {
 pub fn has_errors(findings: &[Finding]) -> bool {
     findings.iter().any(Finding::is_error)
 }
-
-/// Makes one finding of those that say the same, such as of a Secret that a thousand models lack.
-pub fn merge_repeats(findings: Vec<Finding>) -> Vec<Finding> {
-    let (mut merged, mut firsts) = (Vec::<(Finding, usize)>::new(), std::collections::HashMap::new());
-    for finding in findings {
-        let names_its_subject = finding.rule.starts_with("missing-");
-        let first = *firsts.entry((finding.rule.clone(), finding.message.clone())).or_insert(merged.len());
-        match merged.get_mut(first).filter(|_| names_its_subject) {
-            Some((_, repeats)) => *repeats += 1,
-            None => merged.push((finding, 0)),
-        }
-    }
-    let told = |(finding, repeats): (Finding, usize)| match repeats {
-        0 => finding,
-        _ => Finding { message: format!("{} (named in {} places)", finding.message, repeats + 1), ..finding },
-    };
-    merged.into_iter().map(told).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_many_objects_lack_is_said_once() {
-        let lacks = |name| Finding::warning("missing-secret", format!("Secret {name} does not exist"));
-        let frozen = Finding::error("immutable-field", "`spec` cannot change");
-        let merged = merge_repeats(vec![lacks("a"), frozen.clone(), lacks("b"), lacks("a"), frozen]);
-        let messages: Vec<_> = merged.iter().map(|finding| &*finding.message).collect();
-        assert_eq!(messages[0], "Secret a does not exist (named in 2 places)");
-        assert_eq!(
-            messages[1..],
-            ["`spec` cannot change", "Secret b does not exist", "`spec` cannot change"]
-        );
-    }
-}

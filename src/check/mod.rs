@@ -8,6 +8,6 @@ mod schema;
 mod show;
 pub mod token;
 
-pub use finding::{Finding, Severity, has_errors, merge_repeats};
+pub use finding::{Finding, Severity, has_errors};
 pub use schema::{Schemas, Scope};
 pub use show::show;

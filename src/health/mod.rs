@@ -41,7 +41,7 @@ pub fn verdict(object: &Value, scene: &Scene) -> Verdict {
         ("apps", "StatefulSet") => workload::stateful_set(object, scene),
         ("apps", "DaemonSet") => workload::daemon_set(object, scene),
         ("apps", "ReplicaSet") => workload::replica_set(object, scene),
-        ("batch", "Job") => job(object, scene),
+        ("batch", "Job") => job(object, scene).unwrap_or_else(|| Verdict::progressing("is running")),
         ("", "Pod") => pod::verdict(object, scene),
         ("", "PersistentVolumeClaim") => claim::verdict(object, scene),
         _ if kind == Kind::CRD => custom::definition(object),

@@ -65,26 +65,27 @@ pub fn daemon_set(set: &Value, scene: &Scene) -> Verdict {
     }
 }
 
-pub fn job(job: &Value, scene: &Scene) -> Verdict {
+/// None while it simply runs, for which the caller knows better words.
+pub fn job(job: &Value, scene: &Scene) -> Option<Verdict> {
     let pods = Pods::of(job, scene);
     let holds = |name| Some(job.condition(name)).filter(|condition| condition["status"] == "True");
     if holds("Complete").is_some() {
-        return Verdict::ready("complete");
+        return Some(Verdict::ready("complete"));
     }
     if let Some(failed) = holds("Failed").or(holds("FailureTarget")) {
         let why = quote(if failed["message"].is_null() { &failed["reason"] } else { &failed["message"] });
-        return match pods.last_failure() {
+        return Some(match pods.last_failure() {
             Some(cause) => Verdict { may_pass: false, ..cause }.because(format_args!("gave up ({why}): ")),
             None => Verdict::failed(format!("gave up ({why})")),
-        };
+        });
     }
     if job["spec"]["suspend"] == true {
-        return pods.draining().because("is suspended: ");
+        return Some(pods.draining().because("is suspended: "));
     }
     let retry =
         |cause| Verdict { state: State::Progressing, may_pass: false, ..cause }.because("tries again: ");
     let news = [pods.trouble(), refusal(job, &pods), pods.last_failure().map(retry)];
-    Verdict::worst(news.into_iter().flatten()).unwrap_or_else(|| Verdict::progressing("is running"))
+    Verdict::worst(news.into_iter().flatten())
 }
 
 /// `counts` are the fields of the status that must reach `wanted`; the last counts pods that serve.

@@ -1,6 +1,8 @@
 //! Kubernetes objects as plain JSON: their identities, where they were written, and how to read them.
 
 mod config;
+#[cfg(test)]
+mod fixtures;
 mod id;
 mod json;
 mod live;
@@ -20,6 +22,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use config::{Config, Ignore, Release};
+#[cfg(test)]
+pub use fixtures::MemoryTree;
 pub use id::{Id, Kind};
 pub use json::Json;
 pub use live::Live;
@@ -28,7 +32,7 @@ pub use path::{FieldPath, Step};
 pub use pattern::FieldPattern;
 pub use quantity::Quantity;
 pub use suggest::{closest, did_you_mean};
-pub use tree::{Digest, Entry, EntryKind, MemoryTree, Tree, TreeError, TreeFault};
+pub use tree::{Digest, Entry, EntryKind, Tree, TreeError, TreeFault};
 
 /// The label that holds a member's set id.
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";

@@ -19,7 +19,7 @@ pub use adapt::{Adapted, adapt, log_noise};
 pub use model::{Model, Workload, models};
 pub use needs::{is_needed_by_others, references};
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, maker_of, protect, repairs, stores, volumes};
-pub use rules::{Context, attach, check, check_object, check_set, explanations};
+pub use rules::{Context, attach, check_object, check_set, explanations, merge_repeats};
 pub use spec::same;
 pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Commit;
 use super::memo::Keyed;
-use crate::check::{Finding, Schemas, Scope, has_errors, merge_repeats};
+use crate::check::{Finding, Schemas, Scope, has_errors};
 use crate::manifest::{Config, Id, Kind, Live, Object};
 use crate::nim::gpus::{self, Ledger};
 use crate::nim::{self, Operator, Version};
@@ -214,7 +214,7 @@ impl Desired {
 
     fn finish_checks(&mut self, of_the_set: Vec<Finding>) {
         let (dependencies, findings) = plan::dependencies(&[&self.objects[..], &self.absent].concat());
-        self.findings.extend(merge_repeats(of_the_set).into_iter().chain(findings));
+        self.findings.extend(nim::merge_repeats(of_the_set).into_iter().chain(findings));
         self.dependencies = dependencies;
     }
 

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
                edit, and leaves old pods running. The cache must be in the model's namespace. Without a \
                cluster, nimsync can tell only that the repository does not have it.",
     },
-    check: Check::Set(check),
+    check: Check::Lack(check),
 };
 
 /// Suggestions cost a look at every cache, and the first few say enough.

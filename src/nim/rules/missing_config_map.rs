@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
         text: "The resource is accepted, and its pods then cannot start. The ConfigMap must be in the same \
                namespace.",
     },
-    check: Check::Set(check),
+    check: Check::Lack(check),
 };
 
 fn check(set: &Set) -> Vec<Finding> {

@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
                A NIMService's `authSecret` needs the key `NGC_API_KEY`, even where nothing is downloaded. \
                From 3.0.2, a Hugging Face model needs `HF_TOKEN` instead.",
     },
-    check: Check::Set(check),
+    check: Check::Lack(check),
 };
 
 fn check(set: &Set) -> Vec<Finding> {

@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
         text: "Without `create: true`, `storage.pvc.name` must name a claim that exists in the same \
                namespace. Until it does, the pods stay pending.",
     },
-    check: Check::Set(check),
+    check: Check::Lack(check),
 };
 
 fn check(set: &Set) -> Vec<Finding> {

@@ -2,12 +2,14 @@
 //!
 //! To add one: write its file, list it below, and add `fixtures/NAME.yaml`.
 
+mod repeats;
 mod run;
 mod set;
 #[cfg(test)]
 mod tests;
 
-pub use run::{Context, attach, check, check_object, check_set};
+pub use repeats::merge_repeats;
+pub use run::{Context, attach, check_object, check_set};
 use set::Set;
 
 use super::{Model, Operator, models};
@@ -92,6 +94,8 @@ enum Check {
     Model(fn(&Subject, &Model) -> Vec<Finding>),
     /// The other objects, the earlier ones, and the cluster.
     Set(fn(&Set) -> Vec<Finding>),
+    /// The same, for something that objects name and that is not there. Equal messages are shown once.
+    Lack(fn(&Set) -> Vec<Finding>),
 }
 
 struct Subject<'a> {

@@ -32,13 +32,6 @@ const RESTATED: [(&str, &str); 3] = [
     ("multi-node-autoscaling", "when multiNode is set"),
 ];
 
-/// [`check_object`] for each object, then [`check_set`].
-pub fn check(context: &Context) -> Vec<Finding> {
-    let alone =
-        context.objects.iter().flat_map(|object| check_object(object, context.operator, context.schemas));
-    alone.chain(check_set(context)).collect()
-}
-
 /// The findings that depend on these arguments alone, and so can be kept while they stay the same.
 pub fn check_object(object: &Object, operator: Option<Operator>, schemas: &Schemas) -> Vec<Finding> {
     let mut findings = metadata::check(object);
@@ -52,7 +45,7 @@ pub fn check_object(object: &Object, operator: Option<Operator>, schemas: &Schem
                 Check::Model(check) => {
                     findings.extend(subject.models.iter().flat_map(|model| check(&subject, model)))
                 }
-                Check::Set(_) => {}
+                Check::Set(_) | Check::Lack(_) => {}
             }
         }
     }
@@ -72,7 +65,7 @@ pub fn check_set(context: &Context) -> Vec<Finding> {
     let set = Set::new(context);
     let mut findings = Vec::new();
     for rule in RULES {
-        if let Check::Set(check) = rule.check {
+        if let Check::Set(check) | Check::Lack(check) = rule.check {
             findings.extend(check(&set));
         }
     }

@@ -42,7 +42,7 @@ fn run(case: &str) -> Vec<Finding> {
     }
     let objects = read(objects);
     let schemas: Schemas = objects.iter().map(|object| object.json.clone()).collect();
-    check(&Context {
+    let context = Context {
         subjects: &objects,
         objects: &objects,
         previous: &|id: &Id| live.get(id),
@@ -50,7 +50,9 @@ fn run(case: &str) -> Vec<Finding> {
         operator,
         schemas: &schemas,
         kubernetes: (side == "live").then_some((1, 33)),
-    })
+    };
+    let alone = objects.iter().flat_map(|object| check_object(object, operator, &schemas));
+    alone.chain(check_set(&context)).collect()
 }
 
 fn files(folder: &Path) -> Vec<PathBuf> {

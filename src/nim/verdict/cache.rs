@@ -38,13 +38,11 @@ pub fn verdict(cache: &Value, scene: &Scene) -> Verdict {
     let child = |kind: Kind, suffix| scene.live.get(&kind.id(namespace, &format!("{name}-{suffix}")));
     let progress = if let Some(job) = child(Kind::JOB, "job") {
         match health::job(job, scene) {
-            Verdict { state: State::Ready, .. } => {
+            None => Verdict::progressing("downloading"),
+            Some(Verdict { state: State::Ready, .. }) => {
                 Verdict::progressing("waits for the operator to see the download")
             }
-            Verdict { state: State::Progressing, reason, .. } if reason == "is running" => {
-                Verdict::progressing("downloading")
-            }
-            verdict => verdict.because("its download Job: "),
+            Some(news) => news.because("its download Job: "),
         }
     } else if let Some(pod) = child(Kind::POD, "pod") {
         let pods = Pods::new(vec![pod], &cache["spec"], scene);

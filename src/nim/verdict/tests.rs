@@ -108,6 +108,13 @@ fn a_new_caches_passing_error_is_no_failure_however_long_its_image_takes() {
 }
 
 #[test]
+fn a_cache_whose_job_simply_runs_is_downloading() {
+    let cache = merged(resource("NIMCache", "c", json!({})), json!({"status": {"state": "InProgress"}}));
+    let job = object("batch/v1", "Job", "c-job", json!({}));
+    assert_eq!(verdict(&cache, &scene(&live(&[&cache, &job]), 0), None).reason, "downloading");
+}
+
+#[test]
 fn a_build_that_says_failed_while_its_cache_downloads_is_progressing() {
     let build = merged(
         resource("NIMBuild", "b", json!({"nimCache": {"name": "c"}})),
