@@ -47,18 +47,18 @@ pub fn check(object: &Object) -> Vec<Finding> {
 const WORD_FORM: &str =
     "use at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 const LABEL_FORM: &str = "use at most 63 lower-case letters, digits and `-`, with no `-` at either end";
+const SUBDOMAIN_FORM: &str =
+    "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end";
 
 fn name(object: &Object) -> Option<Finding> {
     let (kind, name) = (&object.id.kind, &object.id.name);
+    let is_subdomain_named =
+        || kind.is_custom() || SUBDOMAIN_NAMED.split(' ').any(|known| known == kind.name);
     let fix = if *kind == Kind::NAMESPACE || *kind == Kind::SERVICE {
-        (!is_dns_label(name)).then_some(LABEL_FORM)
+        (!is_dns_label(name)).then_some(LABEL_FORM)?
     } else {
-        let is_strict = !is_subdomain(name)
-            && (kind.is_custom() || SUBDOMAIN_NAMED.split(' ').any(|known| known == kind.name));
-        is_strict.then_some(
-            "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end",
-        )
-    }?;
+        (!is_subdomain(name) && is_subdomain_named()).then_some(SUBDOMAIN_FORM)?
+    };
     let message = format!("{name:?} is not a valid name for a {}", kind.name);
     Some(Finding::error("invalid-name", message).on(object, "metadata.name").fix(fix))
 }

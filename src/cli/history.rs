@@ -3,6 +3,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::args::Common;
+use super::output::fit;
 use crate::report::text::{self, BOLD, DIM};
 use crate::report::{Report, State, short};
 use crate::sync::Syncer;
@@ -41,11 +42,8 @@ impl Args {
             ]
         };
         let listing = json!({"name": name, "commit": applied, "reports": reports});
-        common
-            .output
-            .show(&listing, || {
-                super::output::fit(text::table("", &reports.iter().map(row).collect::<Vec<_>>()))
-            })
-            .map(|()| true)
+        let rows: Vec<_> = reports.iter().map(row).collect();
+        common.output.show(&listing, || fit(text::table("", &rows)))?;
+        Ok(true)
     }
 }

@@ -35,7 +35,8 @@ pub async fn watch(mut monitor: Monitor, format: Format) -> Result<()> {
     loop {
         let text = match monitor.status().await {
             Ok(status) => {
-                let old = shown.take().filter(|_| !std::mem::take(&mut is_cut_off));
+                let old = shown.take().filter(|_| !is_cut_off);
+                is_cut_off = false;
                 let logs = match &old {
                     Some((old, logs)) if *old == status => logs.clone(),
                     _ => monitor.syncer.crash_logs().await,
@@ -50,9 +51,10 @@ pub async fn watch(mut monitor: Monitor, format: Format) -> Result<()> {
             // What was true before the outage is not left standing.
             Err(error) if shown.is_some() && error.is::<cluster::Error>() => {
                 let notice = paint(YELLOW, format!("{error:#}; trying again")) + "\n";
-                if !std::mem::replace(&mut is_cut_off, true) && !is_screen {
+                if !is_cut_off && !is_screen {
                     output::note(&notice);
                 }
+                is_cut_off = true;
                 if is_screen { notice } else { String::new() }
             }
             Err(error) => return Err(error),

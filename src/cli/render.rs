@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::args::{Common, SourceArgs};
-use super::output::note;
+use super::output::{Format, note};
 use crate::check::{Finding, has_errors};
 use crate::manifest::{Object, yaml};
 use crate::nim;
@@ -35,11 +35,12 @@ impl Args {
         let mut findings = desired.findings.clone();
         let mut finish = |written: &Arc<Object>| {
             let mut object = written.clone();
-            let placed = namespace.filter(|it| {
-                object.id.namespace.is_empty()
-                    && desired.get(&object.id.kind.id(it, &object.id.name)).is_some()
-            });
-            placed.inspect(|namespace| Arc::make_mut(&mut object).set_namespace(namespace));
+            if let Some(namespace) = namespace
+                && object.id.namespace.is_empty()
+                && desired.get(&object.id.kind.id(namespace, &object.id.name)).is_some()
+            {
+                Arc::make_mut(&mut object).set_namespace(namespace);
+            }
             let Some(operator) = common.operator else { return Some(object) };
             let adapted = nim::adapt(&object, Some(operator.into()), None);
             findings.extend(adapted.findings);
@@ -49,11 +50,7 @@ impl Args {
         let objects: Vec<_> = objects.iter().map(|object| &object.json).collect();
         note(text::findings(&findings).trim_start());
         let documents = || objects.iter().map(|object| yaml::write(object)).collect::<Vec<_>>().join("---\n");
-        let format = if common.output == super::output::Format::Yaml {
-            super::output::Format::Text
-        } else {
-            common.output
-        };
+        let format = if common.output == Format::Yaml { Format::Text } else { common.output };
         format.show(&objects, documents).map(|()| true)
     }
 }

@@ -48,21 +48,10 @@ pub fn import(live: &Live, schemas: &Schemas, is_decrypted: impl Fn(&Value) -> b
         if object.is_terminating() || object.owners().iter().any(|owner| owner["controller"] == true) {
             continue;
         }
-        if is_decrypted(object) {
-            let message = format!("{id} holds values that SOPS decrypted, so it was left out");
-            let fix = "copy its encrypted file from the repository that it was synced from";
-            import.findings.push(Finding::warning("not-imported", message).about(id).fix(fix));
-            continue;
-        }
         let text = yaml::write(&resource(object, live, schemas));
-        if redact::tokens(&text) != text {
-            let finding = Finding::warning(
-                "not-imported",
-                format!("{id} holds a token or password, so it was left out"),
-            );
-            import.findings.push(
-                finding.about(id).fix("move that into a Secret, read it with `valueFrom`, and import again"),
-            );
+        if let Some((secret, fix)) = secret_in(&text, is_decrypted(object)) {
+            let message = format!("{id} holds {secret}, so it was left out");
+            import.findings.push(Finding::warning("not-imported", message).about(id).fix(fix));
             continue;
         }
         import.findings.extend(stale_members(id, object, live));
@@ -72,15 +61,28 @@ pub fn import(live: &Live, schemas: &Schemas, is_decrypted: impl Fn(&Value) -> b
             let fix = format!("to start it, run `nimsync scale {}=1`", model.id.name);
             import.findings.push(Finding::warning("stuck-at-zero", message).about(id).fix(fix));
         }
-        import
-            .resources
-            .push((format!("{}/{}s/{}.yaml", id.namespace, id.kind.name.to_lowercase(), id.name), text));
+        let path = format!("{}/{}s/{}.yaml", id.namespace, id.kind.name.to_lowercase(), id.name);
+        import.resources.push((path, text));
     }
     for crd in schemas.crds().into_iter().filter(|crd| Kind::defined_by(crd).group == GROUP) {
         let crd = json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": {"name": crd.name()}, "spec": crd["spec"]});
         import.crds.push((format!(".nimsync/crds/{}.yaml", crd.name()), yaml::write(&crd)));
     }
     import
+}
+
+/// What must not reach Git in a resource's text, and what to do instead.
+fn secret_in(text: &str, is_decrypted: bool) -> Option<(&'static str, &'static str)> {
+    if is_decrypted {
+        Some((
+            "values that SOPS decrypted",
+            "copy its encrypted file from the repository that it was synced from",
+        ))
+    } else if redact::tokens(text) != text {
+        Some(("a token or password", "move that into a Secret, read it with `valueFrom`, and import again"))
+    } else {
+        None
+    }
 }
 
 /// A sync would wake it.

@@ -40,16 +40,15 @@ impl Mask<'_> {
         let is_secret = [before, after].iter().any(|side| Kind::of(side) == Kind::SECRET);
         let mask = Mask { distrusts_old: self.distrusts_old || is_secret, ..*self };
         let side = |this: &Value, other: &Value, is_old: bool| {
-            let fields = this.entries().map(|(key, value)| {
-                let is_payload =
-                    is_secret && !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&&**key);
-                let is_name = key == "apiVersion" || key == "kind";
-                (
-                    key.clone(),
-                    if is_name { value.clone() } else { mask.hide(value, &other[key], is_old, is_payload) },
-                )
-            });
-            let mut side = if this.is_null() { return Value::Null } else { Value::Object(fields.collect()) };
+            if this.is_null() {
+                return Value::Null;
+            }
+            let shown = |key: &str, value: &Value| match key {
+                "apiVersion" | "kind" => value.clone(),
+                "metadata" | "type" | "immutable" => mask.hide(value, &other[key], is_old, false),
+                _ => mask.hide(value, &other[key], is_old, is_secret),
+            };
+            let mut side: Value = this.entries().map(|(key, value)| (key, shown(key, value))).collect();
             for key in ["name", "namespace"].into_iter().filter(|key| !this["metadata"][key].is_null()) {
                 side["metadata"][key] = this["metadata"][key].clone();
             }

@@ -1,10 +1,15 @@
 //! Reports and diffs for a terminal. The colours are always there; the output stream strips them in a pipe.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+mod layout;
+mod time;
 
-use anstyle::{AnsiColor, Style};
-use jiff::Timestamp;
+use std::collections::{BTreeMap, BTreeSet};
+
+use anstyle::Style;
+
+use layout::{BLUE, CYAN, GREEN, RED};
+pub use layout::{BOLD, DIM, PLAIN, YELLOW, more, paint, table};
+pub use time::{ago, span};
 
 use super::{Diff, Entry, Report, State, plural, short};
 use crate::check::{self, Finding};
@@ -13,21 +18,8 @@ use crate::manifest::redact::line;
 use crate::nim::gpus::{Effect, Gpus, ModelChange, Size};
 use crate::plan::{Action, Change};
 
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-const RED: Style = AnsiColor::Red.on_default();
-const GREEN: Style = AnsiColor::Green.on_default();
-pub const YELLOW: Style = AnsiColor::Yellow.on_default();
-const BLUE: Style = AnsiColor::Blue.on_default();
-const CYAN: Style = AnsiColor::Cyan.on_default();
-
 /// A list longer than this is cut to what needs attention.
 const SHORT_LIST: usize = 20;
-
-pub fn paint(style: Style, text: impl Display) -> String {
-    format!("{style}{}{style:#}", line(&text.to_string()))
-}
 
 pub fn state_style(state: State) -> Style {
     match state {
@@ -44,50 +36,6 @@ pub fn health_style(state: health::State) -> Style {
         health::State::Stopped => BLUE,
         health::State::Progressing => YELLOW,
         health::State::Failed => RED,
-    }
-}
-
-/// Lines of cells in aligned columns, each line after `indent`.
-pub fn table(indent: &str, rows: &[Vec<(Style, String)>]) -> String {
-    let rows: Vec<Vec<_>> =
-        rows.iter().map(|row| row.iter().map(|(style, text)| (*style, line(text))).collect()).collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|(_, text)| text.chars().count()).max()
-    };
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    let mut text = String::new();
-    for row in &rows {
-        let last = row.iter().rposition(|(_, text)| !text.is_empty()).unwrap_or_default();
-        let cells = row.iter().zip(&widths).take(last + 1).enumerate().filter(|(_, (_, width))| **width > 0);
-        let cells = cells.map(|(column, ((style, cell), width))| {
-            let padding = if column == last { 0 } else { width + 2 - cell.chars().count() };
-            format!("{style}{cell}{style:#}{:padding$}", "")
-        });
-        text += &format!("{indent}{}\n", cells.collect::<String>());
-    }
-    text
-}
-
-/// Such as `3m 12s`.
-pub fn span(from: Timestamp, to: Timestamp) -> String {
-    let millis = to.duration_since(from).as_millis().max(0);
-    match millis / 1000 {
-        ..10 => format!("{:.1}s", millis as f64 / 1000.0),
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
-        seconds @ ..86_400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
-        seconds => format!("{}d {}h", seconds / 86_400, seconds % 86_400 / 3600),
-    }
-}
-
-/// Such as `3m ago`.
-pub fn ago(time: Timestamp) -> String {
-    match Timestamp::now().duration_since(time).as_secs() {
-        ..5 => "just now".into(),
-        seconds @ ..60 => format!("{seconds}s ago"),
-        seconds @ ..3600 => format!("{}m ago", seconds / 60),
-        seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
-        seconds => format!("{}d ago", seconds / 86_400),
     }
 }
 
@@ -187,17 +135,6 @@ pub fn caveats(size: &Size) -> String {
 
 fn shift(from: u64, to: u64, noun: &str) -> String {
     if from == to { plural(to as usize, noun) } else { format!("{from} → {to} {noun}s") }
-}
-
-/// The last line of a list that shows only so many of its rows.
-pub fn more(count: usize, shown: usize, noun: &str) -> String {
-    match count.saturating_sub(shown) {
-        0 => String::new(),
-        rest => format!(
-            "  {}\n",
-            paint(DIM, format!("and {}; -o json lists all", plural(rest, &format!("more {noun}"))))
-        ),
-    }
 }
 
 fn action_style(action: Action) -> Style {
