@@ -181,7 +181,7 @@ impl Syncer {
                 plan.desired.findings.truncate(found);
             }
             let mut report = self.begin_report(commit, &plan, started);
-            report.reject(state, why);
+            report.reject(state, why, Timestamp::now());
             return self.record_rejection(commit, report).await;
         }
         self.authorize(&plan).await?;

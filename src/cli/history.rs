@@ -1,5 +1,6 @@
 use anstyle::Style;
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::args::Common;
@@ -36,7 +37,7 @@ impl Args {
                 (BOLD, if Some(&report.commit) == applied.as_ref() { "*" } else { " " }.into()),
                 (BOLD, short(&report.commit).into()),
                 (text::state_style(report.state), report.state.to_string()),
-                (DIM, text::ago(report.started)),
+                (DIM, text::ago(report.started, Timestamp::now())),
                 (Style::new(), report.subject.chars().take(50).collect()),
                 (DIM, text::outcome(report)),
             ]

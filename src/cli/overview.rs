@@ -1,6 +1,7 @@
 //! `status` without a commit: once, redrawn on a terminal, or as a stream of news in a pipe.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::output::{self, Format, screen};
@@ -69,7 +70,7 @@ pub async fn watch(mut monitor: Monitor, format: Format) -> Result<()> {
 
 fn page(status: &Status, logs: &[Log]) -> String {
     let most = screen().map_or(usize::MAX, |_| MOST_ROWS);
-    output::fit(status_text::status(status, most)) + &status_text::logs(logs)
+    output::fit(status_text::status(status, most, Timestamp::now())) + &status_text::logs(logs)
 }
 
 fn news(format: Format, old: Option<&(Status, Vec<Log>)>, status: &Status, logs: &[Log]) -> Result<String> {
@@ -83,7 +84,7 @@ fn news(format: Format, old: Option<&(Status, Vec<Log>)>, status: &Status, logs:
         (_, None) => page(status, logs) + "\n",
         (_, Some((old, old_logs))) => {
             let fresh: Vec<_> = logs.iter().filter(|log| !old_logs.contains(log)).cloned().collect();
-            status_text::news(old, status) + &status_text::logs(&fresh)
+            status_text::news(old, status, Timestamp::now()) + &status_text::logs(&fresh)
         }
     })
 }

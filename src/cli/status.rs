@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use super::args::Common;
@@ -79,7 +80,7 @@ impl Args {
                     Some(report) => Ok(report),
                     None if self.wait => Ok(Report {
                         summary: "it has not been synced yet".into(),
-                        ..Report::new(name, commit, jiff::Timestamp::now())
+                        ..Report::new(name, commit, Timestamp::now())
                     }),
                     None => bail!(
                         "the set {name} has no report for {}; `nimsync history` lists those that it has",
@@ -118,8 +119,8 @@ async fn latest(syncer: &mut Syncer, commit: &str) -> Result<Option<Report>> {
     let applied = record.applied.clone().unwrap_or_default();
     let Some(revision) = revision(record, commit)? else {
         // A burst of pushes collapses into the newest.
-        let mut skipped = Report::new(&syncer.store.set.name, commit, jiff::Timestamp::now());
-        skipped.supersede(short(&applied));
+        let mut skipped = Report::new(&syncer.store.set.name, commit, Timestamp::now());
+        skipped.supersede(short(&applied), Timestamp::now());
         return Ok(record.has_ancestor(commit).then_some(skipped));
     };
     match syncer.store.report(revision).await? {

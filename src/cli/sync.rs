@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::args::{Common, Powers, SourceArgs};
@@ -100,7 +101,7 @@ impl Args {
         if let Some(newer) =
             syncer.store.record.applied.as_ref().filter(|newer| Some(*newer) != applied.as_ref())
         {
-            report.supersede(short(newer));
+            report.supersede(short(newer), Timestamp::now());
         }
         report.findings.extend(syncer.unfinished_stops().map(|(id, why)| {
             let message = format!(

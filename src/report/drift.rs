@@ -27,10 +27,10 @@ pub struct Drift {
 }
 
 impl Drift {
-    pub fn deletion(id: &Id) -> Self {
+    pub fn deletion(id: &Id, time: Timestamp) -> Self {
         Self {
             id: id.clone(),
-            time: Timestamp::now(),
+            time,
             fields: vec![],
             manager: None,
             is_deletion: true,

@@ -23,7 +23,7 @@ use crate::check::Finding;
 use crate::health;
 use crate::manifest::Id;
 use crate::nim::gpus::{Effect, Gpus, ModelChange};
-use crate::plan::{Action, Change, FORMAT, check_format};
+use crate::plan::{Change, FORMAT, check_format};
 
 /// A stored report lists every object up to this many, and beyond it only those with something to tell.
 const LISTED_WHOLE: usize = 200;
@@ -160,33 +160,33 @@ impl Report {
     }
 
     /// Ends a commit of which nothing is applied. A held one keeps its changes, for whoever must approve them.
-    pub fn reject(&mut self, state: State, why: String) {
+    pub fn reject(&mut self, state: State, why: String, now: Timestamp) {
         if state != State::Held {
             self.changes.clear();
             self.models.clear();
             self.gpus.after = self.gpus.before;
         }
-        (self.state, self.summary, self.finished) = (state, why, Some(Timestamp::now()));
+        (self.state, self.summary, self.finished) = (state, why, Some(now));
     }
 
-    pub fn supersede(&mut self, by: &str) {
+    pub fn supersede(&mut self, by: &str, now: Timestamp) {
         (self.state, self.summary, self.finished) =
-            (State::Superseded, format!("overtaken by {by}"), Some(Timestamp::now()));
+            (State::Superseded, format!("overtaken by {by}"), Some(now));
     }
 
     /// The report of a commit that this one passed over, so that it was never tried.
     pub fn skip(&self, commit: &str) -> Self {
         let mut skipped =
             Self { cluster: self.cluster.clone(), ..Self::new(&self.name, commit, self.started) };
-        skipped.supersede(short(&self.commit));
-        Self { finished: Some(self.started), ..skipped }
+        skipped.supersede(short(&self.commit), self.started);
+        skipped
     }
 
     pub fn was_skipped(&self) -> bool {
         self.state == State::Superseded && self.finished == Some(self.started)
     }
 
-    pub fn conclude(&mut self, state: State, objects: Vec<Entry>) {
+    pub fn conclude(&mut self, state: State, objects: Vec<Entry>, now: Timestamp) {
         let having = |state| objects.iter().filter(move |entry| entry.state == state);
         let culprit = having(health::State::Failed).min_by_key(|entry| entry.already_failing);
         self.summary = match culprit {
@@ -212,7 +212,7 @@ impl Report {
             }
         };
         if state != self.state || self.finished.is_none() {
-            self.finished = (state != State::Progressing).then(Timestamp::now);
+            self.finished = (state != State::Progressing).then_some(now);
         }
         (self.state, self.objects) = (state, objects);
     }
@@ -227,10 +227,6 @@ impl Report {
         self.changes.splice(..0, earlier.changes.iter().cloned());
         (self.started, self.gpus.before) = (earlier.started, earlier.gpus.before);
         (self.models, self.drift) = (earlier.models.clone(), earlier.drift.clone());
-    }
-
-    pub fn change_of(&self, id: &Id) -> Option<Action> {
-        self.changes.iter().find(|change| change.id == *id).map(|change| change.action)
     }
 
     /// Makes the size of a large set's report follow what happened in it.

@@ -13,9 +13,10 @@ use crate::check::Severity;
 type Row = Vec<(Style, String)>;
 
 /// Each list is cut to `most` rows, and keeps the worst.
-pub fn status(status: &Status, most: usize) -> String {
+pub fn status(status: &Status, most: usize, now: Timestamp) -> String {
     let Brief { commit, state, subject, .. } = &status.head;
-    let facts = facts(status).into_iter().map(|(name, style, fact)| vec![(DIM, name.into()), (style, fact)]);
+    let facts =
+        facts(status, now).into_iter().map(|(name, style, fact)| vec![(DIM, name.into()), (style, fact)]);
     let troubles = status.other_troubles().into_iter().map(|entry| {
         let state = (health_style(entry.state), entry.state.to_string());
         vec![state, (BOLD, entry.id.to_string()), (PLAIN, entry.reason.clone())]
@@ -25,7 +26,8 @@ pub fn status(status: &Status, most: usize) -> String {
         let name = (BOLD, volume.id.name.clone());
         vec![name, (PLAIN, volume.size.clone()), (DIM, maker), (PLAIN, volume.free.clone())]
     });
-    let drift = status.drift.iter().map(|drift| vec![(DIM, ago(drift.time)), (PLAIN, drift.to_string())]);
+    let drift =
+        status.drift.iter().map(|drift| vec![(DIM, ago(drift.time, now)), (PLAIN, drift.to_string())]);
     let list = |heading: &str, rows: Vec<Row>| match rows.len() {
         0 => String::new(),
         count => {
@@ -55,13 +57,12 @@ pub fn logs(logs: &[Log]) -> String {
 }
 
 /// One line for each thing that differs, for a pipe that cannot be redrawn.
-pub fn news(old: &Status, new: &Status) -> String {
+pub fn news(old: &Status, new: &Status, now: Timestamp) -> String {
     let (old, new) = (topics(old), topics(new));
     let changed = new.iter().filter(|(topic, state)| old.get(*topic) != Some(state));
     let gone = old.keys().filter(|topic| !new.contains_key(*topic));
     let lines =
         changed.map(|(topic, state)| (topic, state.as_str())).chain(gone.map(|topic| (topic, "gone")));
-    let now = Timestamp::now();
     lines.map(|((_, topic), state)| paint(PLAIN, format!("{now:.0}  {topic}: {state}")) + "\n").collect()
 }
 
@@ -102,12 +103,12 @@ fn topics(status: &Status) -> BTreeMap<(u8, String), String> {
     topics
 }
 
-fn facts(status: &Status) -> Vec<(&'static str, Style, String)> {
+fn facts(status: &Status, now: Timestamp) -> Vec<(&'static str, Style, String)> {
     let Status { head, name, .. } = status;
     let by = if head.author.is_empty() { String::new() } else { format!(" · by {}", head.author) };
     let mut facts = Vec::new();
     if status.in_force {
-        facts.push(("Applied", PLAIN, format!("{}{by} · to {}", ago(head.started), status.cluster)));
+        facts.push(("Applied", PLAIN, format!("{}{by} · to {}", ago(head.started, now), status.cluster)));
         let is_explained = State::of(&status.objects) == head.state;
         facts.extend((!is_explained).then(|| ("Why", PLAIN, head.summary.clone())));
     } else {
@@ -122,7 +123,7 @@ fn facts(status: &Status) -> Vec<(&'static str, Style, String)> {
         facts.extend([("", PLAIN, newer.summary.clone()), ("", DIM, next_step(newer, name))]);
     }
     facts.push(("Agent", PLAIN, agent(status)));
-    facts.extend(status.suspensions.iter().map(|it| ("Suspended", YELLOW, suspension(it))));
+    facts.extend(status.suspensions.iter().map(|it| ("Suspended", YELLOW, suspension(it, now))));
     if !status.models.is_empty() {
         let is_short = status.gpus.capacity.is_some_and(|capacity| capacity < status.gpus.after);
         facts.push(("Models", PLAIN, status.census()));
@@ -175,9 +176,9 @@ pub fn gpus(status: &Status) -> String {
     }
 }
 
-pub fn suspension(suspended: &Suspended) -> String {
+pub fn suspension(suspended: &Suspended, now: Timestamp) -> String {
     let reason = suspended.suspension.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    format!("{}, {}{reason}", subject(suspended), ago(suspended.suspension.since))
+    format!("{}, {}{reason}", subject(suspended), ago(suspended.suspension.since, now))
 }
 
 fn subject(suspended: &Suspended) -> String {

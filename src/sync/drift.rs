@@ -1,6 +1,7 @@
 //! Notices edits to members, and undoes them.
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::preview::{Step, Way};
 use super::survey::look_up;
@@ -28,7 +29,7 @@ impl Syncer {
         for step in steps {
             let id = &step.object.id;
             let drift = step.change.as_ref().map(|change| match change.action {
-                Action::Create => Drift::deletion(id),
+                Action::Create => Drift::deletion(id, Timestamp::now()),
                 _ => self.drift(id, &change.fields),
             });
             let complaint = drift.as_ref().filter(|_| !matches!(step.way, Way::Refuse(_))).map(Drift::what);
@@ -78,7 +79,7 @@ impl Syncer {
             fields: fields.iter().take(10).map(FieldPath::to_string).collect(),
             manager: self.mirror.live.get(id).and_then(|live| plan::last_editor(live, fields)),
             is_deletion: false,
-            ..Drift::deletion(id)
+            ..Drift::deletion(id, Timestamp::now())
         }
     }
 }

@@ -67,7 +67,7 @@ impl Syncer {
         objects.sort_by(|a, b| a.id.cmp(&b.id));
 
         let mut report = Report { omitted: 0, ..stored.clone() };
-        report.conclude(report::State::of(&objects), objects);
+        report.conclude(report::State::of(&objects), objects, Timestamp::now());
         report.findings.retain(|finding| finding.rule != "not-visible");
         report.findings.extend(self.blind_spots());
         // A large set's report names few of its objects, but counts them all.

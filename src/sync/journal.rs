@@ -92,7 +92,7 @@ impl Syncer {
     pub fn report(&self) -> Option<Report> {
         let mut report = self.journal.planned.clone()?;
         report.cluster = self.cluster_name();
-        report.conclude(self.tracks.state(), self.tracks.entries().collect());
+        report.conclude(self.tracks.state(), self.tracks.entries().collect(), Timestamp::now());
         Some(report)
     }
 
@@ -188,7 +188,7 @@ impl Syncer {
     /// Reports a commit as failed for a cause that ended its pass before the first write.
     pub async fn refuse(&mut self, commit: &Commit, cause: Finding) -> Result<Report> {
         let mut report = self.blank_report(commit, Timestamp::now());
-        report.reject(State::Failed, cause.brief());
+        report.reject(State::Failed, cause.brief(), Timestamp::now());
         report.findings.push(cause);
         self.record_rejection(commit, report).await
     }
@@ -275,7 +275,7 @@ impl Syncer {
             let blank = Report { cluster: self.cluster_name(), ..blank };
             let mut report = self.recall(&revision).await?.cloned().unwrap_or(blank);
             if is_open(&report) {
-                report.supersede(short(&newest));
+                report.supersede(short(&newest), Timestamp::now());
                 self.save(report).await?;
             }
             self.journal.unclosed.remove(&revision);

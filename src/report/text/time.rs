@@ -15,8 +15,8 @@ pub fn span(from: Timestamp, to: Timestamp) -> String {
 }
 
 /// Such as `3m ago`.
-pub fn ago(time: Timestamp) -> String {
-    match Timestamp::now().duration_since(time).as_secs() {
+pub fn ago(time: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(time).as_secs() {
         ..5 => "just now".into(),
         seconds @ ..60 => format!("{seconds}s ago"),
         seconds @ ..3600 => format!("{}m ago", seconds / 60),

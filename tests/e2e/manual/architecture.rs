@@ -51,8 +51,9 @@ fn pure_modules_import_no_edge_and_edges_not_each_other() {
 }
 
 #[test]
-fn pure_modules_do_no_io() {
-    let io = Regex::new(r"\b(fs|process|net|env|tokio|kube::Client|git2|reqwest)::|println!").unwrap();
+fn pure_modules_do_no_io_and_read_no_clock() {
+    let io =
+        Regex::new(r"\b(fs|process|net|env|tokio|kube::Client|git2|reqwest)::|println!|::now\b").unwrap();
     let kinds = kinds();
     for (module, code) in modules().iter().filter(|(module, _)| kinds[*module] == "pure") {
         assert_eq!(io.find(code).map(|found| found.as_str()), None, "in {module}");
