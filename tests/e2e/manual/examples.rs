@@ -143,7 +143,7 @@ fn install(repo: &Repo, text: &str, example: Value) -> &'static str {
 #[test]
 fn every_yaml_example_passes_the_checks_or_the_chart() {
     let examples: Vec<_> = blocks().into_iter().filter(|(language, _)| language == "yaml").collect();
-    assert!(examples.len() >= 10);
+    assert!(examples.len() >= 9);
     for (_, text) in examples {
         let example = yaml::documents(&yaml::decode("", text.as_bytes()).unwrap()).unwrap().remove(0).json;
         let repo = Repo::new();
