@@ -13,6 +13,7 @@ mod tests;
 mod value;
 mod write;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -49,12 +50,21 @@ pub fn decode(path: &str, bytes: &[u8]) -> Result<Arc<File>, Error> {
 
 /// About how many bytes a file's aliases stand for, found without expanding them.
 pub fn expansion(file: &File) -> u64 {
-    if !file.text.contains('*') || !file.text.contains('&') {
+    if !may_have_aliases(&file.text) {
         return 0;
     }
     let mut parser = syntax::Parser::new(&file.text);
     let documents = split::documents(&file.text).unwrap_or_default().into_iter();
     documents.map_while(|bytes| parser.document(bytes).ok().map(|_| parser.expansion() as u64)).sum()
+}
+
+/// An alias starts as its anchor does. Both signs alone say little: a CRD has them in its rules and patterns.
+fn may_have_aliases(text: &str) -> bool {
+    let initials = |sign: char| -> HashSet<char> {
+        let rests = text.split(sign).skip(1);
+        rests.map(|rest| rest.chars().next().unwrap_or(sign)).filter(|c| !c.is_ascii_whitespace()).collect()
+    };
+    !initials('&').is_disjoint(&initials('*'))
 }
 
 /// The documents that are not empty.

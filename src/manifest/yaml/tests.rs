@@ -196,3 +196,12 @@ proptest! {
         prop_assert!(place.is_none_or(|place| place.file.text.get(place.bytes).is_some()));
     }
 }
+
+#[test]
+fn only_a_file_that_may_have_aliases_is_parsed_to_count_them() {
+    assert!(!may_have_aliases("rule: has(self.a) && has(self.b)\npattern: ^[a-z]*$\ntext: a * b"));
+    for name in ["a", "é", "&", "*", "&a", "*a"] {
+        let text = format!("first: &{name} [1]\nsecond: *{name}");
+        assert!(expansion(&File::new("", text)) > 0, "{name}");
+    }
+}
