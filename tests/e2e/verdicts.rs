@@ -81,6 +81,17 @@ fn edits_that_replace_no_pod_are_ready() {
 }
 
 #[test]
+fn an_edit_that_the_operator_keeps_from_a_multi_node_model_is_ready_without_a_rollout() {
+    let project = Project::new(&NEW);
+    let mut spec = json!({"replicas": 1, "multiNode": {"parallelism": {"pipeline": 2, "tensor": 1}}});
+    project.sync(&[&service("llama", spec.clone())]);
+    (spec["args"], spec["image"]) = (json!(["--verbose"]), json!({"pullPolicy": "Always"}));
+    let report = project.sync(&[&service("llama", spec)]);
+    assert_eq!((&report["state"], &report["models"][0]["effect"]), (&json!("ready"), &json!("none")));
+    assert_ne!(findings(&report, "ignored-field"), "");
+}
+
+#[test]
 fn a_removal_is_not_ready_until_the_operator_has_acted_even_for_a_later_process() {
     let cluster = Cluster::start(Options::operator("3.1.2"));
     let project = Project::new(&cluster);
