@@ -83,6 +83,14 @@ impl Forge {
         Ok(self.call(Method::GET, path, None).await?.body)
     }
 
+    /// A repository that the token may not see answers 404, as a commit does that is gone for good.
+    async fn is_hidden(&self) -> Result<bool> {
+        match self.get(self.path("").trim_end_matches('/')).await {
+            Err(Error::Refused(code, _)) => Ok(code == 404),
+            answer => answer.map(|_| false),
+        }
+    }
+
     /// All pages. They are asked for by number, since a `Link` could lead to another host.
     async fn list(&self, path: &str) -> Result<Vec<Value>> {
         let size = if self.at.kind == ForgeKind::Gitea { "limit=50" } else { "per_page=100" };

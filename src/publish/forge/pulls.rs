@@ -51,6 +51,17 @@ impl Forge {
         Ok(pulls.iter().find(is_it).map(|pull| self.read_pull(pull).number))
     }
 
+    /// On GitLab, a status on a commit that has no pipeline makes one, which becomes the merge request's.
+    /// If its own pipeline runs on a test merge, that would let it be merged whatever the tests say.
+    pub(in crate::publish) async fn would_lose_its_pipeline(&self, number: u64) -> Result<bool> {
+        if self.at.kind != ForgeKind::Gitlab {
+            return Ok(false);
+        }
+        let pull = self.get(&self.path(&format!("merge_requests/{number}"))).await?;
+        let is_on = |end| pull["head_pipeline"]["ref"] == format!("refs/merge-requests/{number}/{end}");
+        Ok(is_on("merge") || is_on("train"))
+    }
+
     fn pulls(&self) -> &'static str {
         if self.at.kind == ForgeKind::Gitlab { "merge_requests" } else { "pulls" }
     }

@@ -48,7 +48,12 @@ impl Forge {
             ForgeKind::Gitlab => ("repository/commits", "name", "status"),
             ForgeKind::Gitea => ("commits", "context", "status"),
         };
-        let all = self.list(&self.path(&format!("{path}/{commit}/statuses"))).await?;
+        let all = match self.list(&self.path(&format!("{path}/{commit}/statuses"))).await {
+            Err(Error::Refused(404, why)) if self.is_hidden().await? => {
+                return Err(Error::Denied(format!("{why}; let the token see {}", self.at.repository)));
+            }
+            all => all?,
+        };
         let newest = all.iter().rev().filter(|it| it[name] == context).max_by_key(|it| it["id"].as_u64());
         let read = |status: &Value| Status {
             outcome: match status[state].text() {
@@ -75,9 +80,9 @@ impl Forge {
             (Outcome::Success, _) => "success",
             (Outcome::Failure, ForgeKind::Gitlab) => "failed",
             (Outcome::Failure, _) => "failure",
-            (Outcome::Abandoned, ForgeKind::Github) => "error",
             (Outcome::Abandoned, ForgeKind::Gitlab) => "canceled",
-            (Outcome::Abandoned, ForgeKind::Gitea) => "warning",
+            // Gitea counts its `warning` and `skipped` as successes.
+            (Outcome::Abandoned, _) => "error",
         };
         let link = link.unwrap_or_else(|| self.page_url(&format!("commit/{commit}")));
         let mut body = json!({"state": state, "context": context, "description": status.description});
@@ -88,6 +93,11 @@ impl Forge {
             // GitLab's way to say that it is pending already.
             Err(Error::Refused(400, why)) if why.contains("Cannot transition") && state == "pending" => {
                 Ok(())
+            }
+            Err(Error::Denied(why)) if self.at.kind == ForgeKind::Gitlab && why.contains(": 403 ") => {
+                Err(Error::Denied(format!(
+                    "{why}; on a protected branch, the token's role must be one that may merge"
+                )))
             }
             answer => answer.map(drop),
         }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sandbox::{Repo, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::stand_in::{Fault, StandIn, TOKEN};
 use super::{BROKEN, settings};
@@ -157,6 +157,7 @@ fn a_slow_forge_delays_no_sync_and_hears_everything_in_order_afterwards() {
 
 #[test]
 fn the_agent_reviews_a_fork_only_when_told_to() {
+    let is_review = |comment: &Value| comment["thread"].as_str().unwrap().contains("/7/");
     for (kind, head_ref) in [("github", "refs/pull/7/head"), ("gitlab", "refs/merge-requests/7/head")] {
         let (project, forge) = (Project::new(&NEW), StandIn::start(kind));
         project.publish(&[&settings("1")]);
@@ -172,8 +173,37 @@ fn the_agent_reviews_a_fork_only_when_told_to() {
         wait_until("two polls", || forge.world().polls >= 2);
         wary.process.signal("TERM");
         wary.process.exit_code();
-        assert!(forge.states(&head).is_empty());
-        let _open = agent(&["--review", "--review-forks"]);
-        wait_until("the review", || forge.states(&head) == ["success"]);
+        assert!(forge.states(&head).is_empty() && forge.world().comments.iter().all(|it| !is_review(it)));
+        agent(&["--review", "--review-forks"]).wait_for_log("reviewed pull request 7");
+        assert!(forge.world().comments.iter().any(is_review));
+        // GitLab has no place for a status on a fork's commit.
+        assert_eq!(forge.states(&head), Vec::from_iter((kind == "github").then_some("success")));
     }
+}
+
+#[test]
+fn no_status_displaces_gitlabs_pipeline_on_a_test_merge() {
+    let forge = StandIn::start("gitlab");
+    let (_repo, head, mut post) = proposal(&forge, "");
+    for (end, statuses) in [("merge", 0), ("train", 0), ("head", 1)] {
+        forge.world().pulls[0]["head_pipeline"] = json!({"ref": format!("refs/merge-requests/7/{end}")});
+        Run::of(&mut post).exits(0);
+        assert_eq!((forge.states(&head).len(), forge.world().comments.len()), (statuses, 1));
+    }
+}
+
+#[test]
+fn a_verdict_waits_until_the_token_may_see_the_repository_but_not_for_a_commit_that_is_gone() {
+    let (project, forge) = (Project::new(&NEW), StandIn::start("gitlab"));
+    forge.world().is_hidden = true;
+    let first = project.publish(&[&settings("1")]);
+    let agent = Agent::start(&mut forge.as_forge(project.agent_command(&project.repo.url(), &[])));
+    project.wait_for_state(&first, "ready");
+    agent.wait_for_log("let the token see team/models");
+    forge.world().is_hidden = false;
+    wait_until("the verdict", || forge.states(&first).contains(&json!("success")));
+
+    forge.world().faults.push(("GET statuses", Fault::Answer(404, vec![], "404 Commit Not Found")));
+    project.publish(&[&settings("2")]);
+    agent.wait_for_log("not delivered to the forge");
 }

@@ -36,6 +36,8 @@ pub struct World {
     /// Each spoils the next request whose method and path hold its words.
     pub faults: Vec<(&'static str, Fault)>,
     pub is_down: bool,
+    /// The token is valid, but not for this repository.
+    pub is_hidden: bool,
     /// The App's public key, and the one token of it that is valid.
     pub app: Option<(Vec<u8>, String)>,
 }
@@ -172,6 +174,10 @@ impl World {
             (_, "GET", ["", "api", _, "user"]) => {
                 Json(json!({if is_gitlab { "username" } else { "login" }: user})).into_response()
             }
+            _ if self.is_hidden => refuse(404, "Not Found"),
+            (_, "GET", _) if repository.strip_suffix('/') == Some(path) => {
+                Json(json!({"id": 1})).into_response()
+            }
             (_, "POST", ["statuses", sha]) => self.add_status(sha, body, is_gitlab),
             (false, "GET", ["commits", sha, "statuses"])
             | (true, "GET", ["repository", "commits", sha, "statuses"]) => {
@@ -246,6 +252,8 @@ impl World {
                 || length > 255
             {
                 return refuse(400, "state or description is invalid");
+            } else if self.pulls.iter().any(|pull| pull["sha"] == sha && pull["source_project_id"] != 1) {
+                return refuse(404, "404 References for commit Not Found");
             } else if state == "pending" && last.is_some_and(|last| last["state"] == "pending") {
                 return refuse(400, "Cannot transition status via :enqueue from :pending");
             }

@@ -33,8 +33,9 @@ fn the_agent_tells_each_commit_and_the_merged_pull_request() {
     let crashing = project.publish(&[&service("llama", json!({"image": {"tag": "1-crash"}}))]);
     let failure = hosted.wait_for_status(&crashing, "failure");
     assert!(failure["description"].as_str().unwrap().contains("llama"), "{failure}");
-    assert_eq!(hosted.states(&stuck), ["pending", "warning"]);
-    assert_eq!(hosted.states(&skipped), ["warning"]);
+    assert_eq!(hosted.states(&stuck), ["pending", "error"]);
+    assert_eq!(hosted.states(&skipped), ["error"]);
+    assert_ne!(GITEA.get(&hosted.path(&format!("commits/{skipped}/status")))["state"], "success");
     assert!(!agent.log().contains(&GITEA.token));
 }
 
