@@ -12,6 +12,7 @@ mod parallel;
 mod plain;
 mod program;
 mod recognize;
+mod select;
 mod sops;
 mod stage;
 mod survey;

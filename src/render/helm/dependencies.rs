@@ -1,7 +1,9 @@
 //! A chart's dependencies: committed under `charts/`, elsewhere in the repository, or fetched as `Chart.lock` pins them.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{FILE, SOURCES, copy_chart};
@@ -10,6 +12,7 @@ use crate::manifest::yaml::{self, Document};
 use crate::manifest::{FieldPath, Json, Place, tree};
 use crate::render::fault::{self, Result};
 use crate::render::program::{self, HELM, Scratch};
+use crate::render::select::select;
 use crate::render::stage::Stage;
 use crate::render::survey::Surveyor;
 use crate::render::{Context, build, files};
@@ -90,7 +93,10 @@ fn nest(surveyor: &mut Surveyor, stage: &mut Stage, folder: &str, to: &str) -> R
 
 /// Whether a version is one version, as opposed to a range.
 pub fn is_exact(version: &str) -> bool {
-    version.split('.').count() >= 3 && !version.contains(['^', '~', '<', '>', '*', 'x', 'X', ' ', '|'])
+    static EXACT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^=?v?[0-9]+(\.[0-9]+){2}([-+][0-9A-Za-z.+-]+)?$").expect("the pattern is a constant")
+    });
+    EXACT.is_match(version)
 }
 
 impl Dependency {
@@ -104,12 +110,14 @@ fn dependencies(surveyor: &mut Surveyor, folder: &str) -> Result<Vec<Dependency>
         let input = surveyor.folders.file(&tree::child(folder, name))?;
         input.map(|input| files::mapping(surveyor.folders.tree, &input.path)).transpose()
     };
-    let lock =
-        optional("Chart.lock")?.or(optional("requirements.lock")?).map_or(Value::Null, |lock| lock.json);
+    let locks =
+        Vec::from_iter([optional("Chart.lock")?, optional("requirements.lock")?].into_iter().flatten());
     let list = match optional("requirements.yaml")? {
         Some(list) => list,
         None => files::mapping(surveyor.folders.tree, &tree::child(folder, FILE))?,
     };
+    locks.iter().chain([&list]).try_for_each(|list| refuse_outsiders(list, folder))?;
+    let lock = locks.first().map_or(&Value::Null, |lock| &lock.json);
     let charts = tree::child(folder, "charts");
     let committed =
         if surveyor.folders.is_folder(&charts)? { surveyor.folders.list(&charts)? } else { [].into() };
@@ -119,18 +127,7 @@ fn dependencies(surveyor: &mut Surveyor, folder: &str) -> Result<Vec<Dependency>
         let (name, repository) = (entry["name"].text(), entry["repository"].text());
         let place = list.origin.locate(&FieldPath::from("dependencies").index(index));
         let locked = lock["dependencies"].items().iter().find(|locked| locked["name"] == name);
-        let outside = || {
-            fault::error(
-                fault::PATH,
-                place.clone(),
-                format!("the dependency {name} lies outside the repository"),
-                "commit it",
-            )
-        };
-        let local = repository
-            .strip_prefix("file://")
-            .map(|path| tree::join(folder, path).ok_or_else(outside))
-            .transpose()?;
+        let local = repository.strip_prefix("file://").and_then(|path| tree::join(folder, path));
         surveyor.used.extend(local.iter().map(|local| tree::child(local, FILE)));
         let is_archive = |file: &str| match locked {
             Some(locked) => file == format!("{name}-{}.tgz", locked["version"].text()),
@@ -146,6 +143,17 @@ fn dependencies(surveyor: &mut Surveyor, folder: &str) -> Result<Vec<Dependency>
         });
     }
     Ok(dependencies)
+}
+
+/// For locks too: helm takes the folders from there, and only a digest that anyone can compute ties them to the chart.
+fn refuse_outsiders(list: &Document, folder: &str) -> Result<()> {
+    for (field, repository) in select(&list.json, "dependencies.repository") {
+        if repository.text().strip_prefix("file://").is_some_and(|path| tree::join(folder, path).is_none()) {
+            let message = "this dependency lies outside the repository";
+            return Err(fault::error(fault::PATH, list.origin.locate(&field), message, "commit it"));
+        }
+    }
+    Ok(())
 }
 
 pub fn fetch(context: &Context, scratch: &Scratch, folder: &str, repositories: &[String]) -> Result<()> {

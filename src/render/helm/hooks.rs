@@ -7,6 +7,7 @@ use crate::render::fault;
 pub fn sort_out_hooks(documents: &mut Vec<Document>, findings: &mut Vec<Finding>) {
     documents.retain(|Document { json, origin, .. }| {
         let Some(hook) = json.annotation("helm.sh/hook") else { return true };
+        let hook = hook.to_lowercase();
         let events = Vec::from_iter(hook.split(',').map(str::trim));
         if events.iter().all(|event| event.starts_with("test")) {
             return false;

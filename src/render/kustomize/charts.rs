@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::gather::{Gatherer, Reference};
-use super::references::select;
 use crate::manifest::yaml::Document;
 use crate::manifest::{FieldPath, Json, tree};
 use crate::render::fault::{self, Result};
+use crate::render::select::select;
 use crate::render::{helm, sops};
 
 pub fn gather(
@@ -26,8 +26,8 @@ pub fn gather(
             "use helmCharts",
         );
     }
-    // helm would load plugins from there.
-    for (field, _) in select(json, "helmGlobals.configHome") {
+    // helm would load plugins from the one, and with the other print rendered Secrets in its errors.
+    for (field, _) in [select(json, "helmGlobals.configHome"), select(json, "helmCharts.debug")].concat() {
         field.remove(rewritten);
     }
     for (field, chart) in select(json, "helmCharts") {
@@ -46,6 +46,14 @@ pub fn gather(
                 "correct it",
             );
         };
+        // kustomize makes the path of a temporary file from it.
+        if name.split('/').any(|step| step == "..") {
+            return refuse(
+                &field,
+                "a chart's name cannot hold `..`",
+                "name its folder in helmGlobals.chartHome",
+            );
+        }
         let home = if home.is_empty() { "charts" } else { &home };
         let unpacked = if repository.is_empty() || version.is_empty() {
             ".".into()

@@ -12,6 +12,7 @@ use crate::check::Finding;
 use crate::manifest::yaml::{self, Document};
 use crate::manifest::{FieldPath, File, Json, Place, redact, tree};
 use crate::render::fault::{self, Result};
+use crate::render::select::select;
 use crate::render::stage::Handling;
 use crate::render::survey::Surveyor;
 use crate::render::{files, recognize, sops};
@@ -106,7 +107,7 @@ impl Gatherer<'_, '_> {
     ) -> Value {
         let mut rewritten = settings.clone();
         for (keys, role) in fields {
-            for (field, value) in references::select(settings, keys) {
+            for (field, value) in select(settings, keys) {
                 let Some(text) = sops::spelling(value).filter(|text| !text.is_empty()) else {
                     continue;
                 };
@@ -150,12 +151,15 @@ impl Gatherer<'_, '_> {
             let problem = "would have to be fetched, which is not done for a pull request";
             return Err(reference.refuse(fault::UNTRUSTED, problem, "commit a copy of it"));
         }
+        let revision = references::revision(reference.text);
+        // kustomize hands it to `git fetch` as it is, where it would be a flag.
+        if revision.as_ref().is_some_and(|revision| revision.starts_with('-')) {
+            return Err(reference.refuse(fault::PATH, "has a ref that starts with a dash", "correct it"));
+        }
+        let is_commit = |word: &str| word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         self.build.stage.fetches = true;
-        let names_commit = reference
-            .text
-            .split(['=', '&', '/'])
-            .any(|word| word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        self.build.stage.unpinned |= !names_commit;
+        self.build.stage.unpinned |=
+            !revision.map_or_else(|| reference.text.split('/').any(is_commit), |it| is_commit(&it));
         Ok(())
     }
 

@@ -1,9 +1,5 @@
 //! The fields in which kustomize takes a path or a URL.
 
-use serde_json::Value;
-
-use crate::manifest::{FieldPath, Json};
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// A file of objects, or another kustomization.
@@ -54,29 +50,6 @@ pub const OF_PLUGIN: &[(&str, Role)] = &[
     ("env", Role::Data),
 ];
 
-/// The values at dotted `keys`, through every list on the way. Like kustomize, this ignores case.
-pub fn select<'a>(root: &'a Value, keys: &str) -> Vec<(FieldPath, &'a Value)> {
-    let mut found = vec![(FieldPath::default(), root)];
-    for wanted in keys.split('.').map(str::to_lowercase) {
-        let mut next = Vec::new();
-        for (path, parent) in found {
-            for (key, value) in
-                parent.entries().filter(|(key, _)| key.to_uppercase().to_lowercase() == wanted)
-            {
-                match value {
-                    Value::Array(items) => next.extend(
-                        items.iter().enumerate().map(|(index, item)| (path.key(key).index(index), item)),
-                    ),
-                    Value::Null => {}
-                    value => next.push((path.key(key), value)),
-                }
-            }
-        }
-        found = next;
-    }
-    found
-}
-
 /// Whether the text is YAML that stands in place of a path.
 pub fn is_inline(text: &str) -> bool {
     text.contains('\n') || text.contains(": ") || text.starts_with('{')
@@ -94,4 +67,11 @@ pub fn is_repository(text: &str) -> bool {
     is_url(&text)
         || has_user
         || ["github.com/", "github.com:", "git::"].iter().any(|start| text.starts_with(start))
+}
+
+/// The branch, tag or commit that kustomize would fetch for this URL.
+pub fn revision(url: &str) -> Option<String> {
+    let query = url::form_urlencoded::parse(url.split_once('?')?.1.as_bytes());
+    let value = |name| query.into_iter().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
+    value("ref").filter(|value| !value.is_empty()).or_else(|| value("version"))
 }

@@ -9,10 +9,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::Kustomization;
-use super::references::{is_inline, select};
+use super::references::is_inline;
 use crate::manifest::yaml::{self, Document, syntax};
 use crate::manifest::{FieldPath, File, Json, Origin, Place, Tree, Via, tree};
 use crate::render::files;
+use crate::render::select::select;
 
 /// An object on its way through the layers.
 struct Traced {

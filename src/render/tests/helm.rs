@@ -55,7 +55,7 @@ fn the_cluster_is_asked_once_and_only_for_a_chart() {
 #[test]
 fn no_hook_but_a_test_is_dropped_in_silence() {
     let hook = |event: &str| model(&format!("{event}\n  annotations: {{helm.sh/hook: {event}}}"));
-    let (test, install, delete) = (hook("test"), hook("pre-install"), hook("pre-delete"));
+    let (test, install, delete) = (hook("Test"), hook("pre-install"), hook("pre-delete"));
     let tree = tree(&[
         ("Chart.yaml", CHART),
         ("templates/a.yaml", &test),
@@ -174,4 +174,22 @@ fn dependencies_are_fetched_as_the_lock_pins_them() {
     tree.insert("values.schema.json", format!(r#"{{"$ref": "{}/schema.json"}}"#, server.url));
     assert_eq!(untrusted(&tree, "").names(), ["v1.0.0"]);
     assert_eq!(server.requests.load(Relaxed), requests);
+}
+
+#[test]
+fn neither_a_chart_nor_its_lock_names_a_folder_outside_the_repository() {
+    for (file, key) in
+        [("Chart.yaml", "repository"), ("Chart.yaml", "Repository"), ("Chart.lock", "repository")]
+    {
+        let mut tree = tree(&[("Chart.yaml", CHART)]);
+        tree.insert(file, format!("{CHART}dependencies: [{{name: a, {key}: 'file://../a'}}]"));
+        render(&tree, "").assert_reports(&[&format!("{file}:4 bad-path: this dependency lies outside")]);
+    }
+}
+
+#[test]
+fn only_one_version_counts_as_pinned() {
+    use crate::render::helm::is_exact;
+    assert!(["1.2.3", "v1.2.3", "=1.2.3", "1.2.3-nginx.1+x"].into_iter().all(is_exact));
+    assert!(!["", "1.2", "1.2.x", "^1.2.3", "!=1.2.3", "1.2.3 - 2.0.0"].into_iter().any(is_exact));
 }

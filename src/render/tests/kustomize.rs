@@ -212,3 +212,33 @@ fn a_remote_base_is_fetched_again_unless_it_is_pinned() {
     repo.write("a.yaml", model("b")).publish("Rename");
     assert_eq!(renderer.render(&tree, "", &Options::default()).names(), ["a", "b"]);
 }
+
+#[test]
+fn a_ref_is_no_flag_and_a_charts_name_no_way_out() {
+    let server = Server::start();
+    for (kustomization, report) in [
+        ("resources: ['URL?ref=--quiet']", "bad-path"),
+        ("resources: ['URL?ref=&version=%2Dq']", "bad-path"),
+        ("helmCharts: [{name: ../llm}]", "render-failed: a chart's name cannot hold"),
+    ] {
+        let kustomization = kustomization.replace("URL", &format!("{}/team/base.git", server.url));
+        let tree = tree(&[("kustomization.yaml", &kustomization), ("llm/Chart.yaml", CHART)]);
+        render(&tree, "").assert_reports(&[&format!("kustomization.yaml:1 {report}")]);
+    }
+    assert_eq!(server.requests.load(Relaxed), 0);
+}
+
+#[test]
+fn a_chart_with_debug_on_shows_no_rendered_secret_when_it_fails() {
+    let tree = tree(&[
+        ("kustomization.yaml", "helmCharts: [{name: llm, releaseName: a, debug: true}]"),
+        ("charts/llm/Chart.yaml", CHART),
+        ("charts/llm/values.yaml", "password: hunter2"),
+        ("charts/llm/templates/a.yaml", "kind: Secret\ndata: {a: {{ b64enc .Values.password }}"),
+    ]);
+    let reports = render(&tree, "").reports();
+    assert!(
+        reports.len() == 1 && !reports[0].contains("aHVudGVyMg") && !reports[0].contains("Helm template"),
+        "{reports:?}"
+    );
+}
