@@ -39,7 +39,7 @@ pub async fn serve(listener: TcpListener, board: Board, trigger: Arc<Notify>) {
         .with_state(board)
         .route("/webhook", any(webhook))
         .with_state(trigger);
-    crate::web::serve(listener, routes).await;
+    crate::web::serve(listener, |_| routes.clone()).await;
 }
 
 /// A delivery is only a hint to fetch, so its body is checked as it streams by, and never parsed.

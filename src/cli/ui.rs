@@ -33,7 +33,7 @@ impl Args {
         let (sender, views) = watch::channel(View { status, reports: monitor.reports.clone(), fault: None });
         output::print(&format!("http://{}/\n", listener.local_addr()?))?;
         output::note("Open that in a browser. Ctrl-C ends it.\n");
-        tokio::spawn(crate::web::serve(listener, ui::routes(views)));
+        tokio::spawn(ui::serve(listener, views));
         loop {
             let status = async { monitor.changed().await.and(monitor.status().await) }.await;
             sender.send_modify(|view| match status {

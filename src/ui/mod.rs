@@ -1,6 +1,7 @@
 //! The status page. It is rendered here; a short script asks for it again and patches what differs.
 
 mod pages;
+mod peer;
 mod picture;
 
 use std::net::IpAddr;
@@ -10,11 +11,12 @@ use askama::Template;
 use axum::Router;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
+use tokio::net::TcpListener;
 use tokio::sync::watch::Receiver;
 
 use crate::report::Report;
@@ -38,7 +40,16 @@ struct Search {
     q: String,
 }
 
-pub fn routes(views: Receiver<View>) -> Router {
+/// The pages show what this user's kubeconfig may read, so they are not for the machine's other users.
+pub async fn serve(listener: TcpListener, views: Receiver<View>) {
+    let routes = routes(views);
+    let refusal = (StatusCode::FORBIDDEN, "This page is only for the user who runs `nimsync ui`.\n");
+    let refusal = Router::new().fallback(async move || refusal);
+    crate::web::serve(listener, |stream| if peer::is_welcome(stream) { &routes } else { &refusal }.clone())
+        .await;
+}
+
+fn routes(views: Receiver<View>) -> Router {
     let asset = |media, text| get(async move || ([(header::CONTENT_TYPE, media)], text));
     Router::new()
         .route("/", get(overview))
@@ -77,6 +88,7 @@ async fn guard(request: Request, next: Next) -> Response {
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
     ] {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

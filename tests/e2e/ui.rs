@@ -2,6 +2,8 @@
 
 use std::io::Write;
 use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use sandbox::{Cluster, Options, Process, Scratch, wait_until};
 use serde_json::json;
@@ -89,7 +91,7 @@ fn the_page_shows_who_holds_each_gpu_and_follows_a_swap_without_losing_the_reade
 }
 
 #[test]
-fn the_server_only_reads_and_answers_only_to_loopback_names() {
+fn the_server_only_reads_and_answers_only_its_own_user_at_loopback_names() {
     let (project, scratch) = (Project::new(&NEW), Scratch::new().unwrap());
     project.sync(&[&config_map("settings", json!({"a": "1"}))]);
     let before = NEW.requests(&project.user).len();
@@ -100,6 +102,15 @@ fn the_server_only_reads_and_answers_only_to_loopback_names() {
     assert!(page.contains(&project.namespace));
     let refusal = ask("GET /", "other.example");
     assert!(refusal.contains(" 403 ") && !refusal.contains(&project.namespace), "{refusal}");
+    // Only root can be another user.
+    let mut other = Command::new("bash");
+    let get = r#"exec 3<>"/dev/tcp/$0"; printf 'GET / HTTP/1.0\r\nhost: localhost\r\n\r\n' >&3; cat <&3"#;
+    match other.args(["-c", get, &address.replace(':', "/")]).current_dir("/").uid(65534).output() {
+        Ok(answer) => {
+            assert!(String::from_utf8(answer.stdout).unwrap().contains("only for the user who runs"))
+        }
+        Err(error) => eprintln!("left out: a request as another user: {error}"),
+    }
     assert!(ask("POST /", &address).contains(" 405 "));
     assert!(ask("GET /commit/unknown", &address).contains(" 404 "));
     assert!(NEW.requests(&project.user)[before..].iter().all(|request| !request.is_write()));
