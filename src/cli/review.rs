@@ -53,7 +53,7 @@ pub struct Args {
 #[derive(Clone)]
 struct Range {
     target: String,
-    /// A pull request's ref, if the source itself is not what is reviewed.
+    /// A stranger's ref, if that is what is reviewed.
     head: Option<String>,
 }
 
@@ -71,7 +71,10 @@ impl Args {
         let is_chosen = self.reference.is_some() || source.local_folder().is_some();
         let range = Range {
             target: target.context("pass --base with the branch that this would be merged into")?,
-            head: asked.filter(|_| !is_chosen).map(|pull| pull.head_ref.clone()),
+            head: match is_chosen {
+                true => self.reference.clone().filter(|_| self.untrusted),
+                false => asked.map(|pull| pull.head_ref.clone()),
+            },
         };
 
         let mut review = Review { commit: String::new(), base: String::new(), sets: Vec::new() };

@@ -167,3 +167,16 @@ fn posting_keeps_one_comment_and_a_status_that_follows_the_head() {
     hosted.project.repo.write("objects.yaml", settings("uncommitted"));
     post(".").exits(2).says("not committed").hides(&GITEA.token);
 }
+
+#[test]
+fn an_untrusted_ref_brings_in_no_other_repository() {
+    let (repo, private) = (Repo::new(), Repo::new());
+    private.write("a.yaml", config_map("private", json!({"a": "opal"}))).publish("Start");
+    repo.write("a.yaml", settings("1")).publish("Start");
+    repo.git(&["switch", "--create", "topic"]);
+    repo.git(&["submodule", "add", &private.url(), "vendor"]);
+    repo.publish("Add a submodule");
+    let review = ["review", &repo.url(), "--base", "main", "--ref", "topic"];
+    run(&repo, &review).exits(0).says("opal");
+    run(&repo, &[&review[..], &["--untrusted"]].concat()).says("new submodule is not fetched").hides("opal");
+}
