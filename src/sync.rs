@@ -207,11 +207,11 @@ impl Syncer {
 
     /// Why nothing of the commit may be applied.
     pub fn objection(&self, commit: &Commit, plan: &Plan) -> Option<(State, String)> {
-        let is_approved =
-            self.options.allow_mass_delete || self.store.record.approved.as_ref() == Some(&commit.revision);
+        let is_approved = self.store.record.approved.as_ref() == Some(&commit.revision);
+        let mass_deletion = || plan.mass_deletion().filter(|_| !self.options.allow_mass_delete);
         match plan.first_error() {
             Some(error) => Some((State::Failed, error)),
-            None => Some((State::Held, plan.mass_deletion().filter(|_| !is_approved)?)),
+            None => Some((State::Held, self.replay(commit).or_else(mass_deletion).filter(|_| !is_approved)?)),
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Record {
     pub applied: Option<String>,
     /// Short ids of the commits before it, by which a stale checkout is known even if it never fetched.
     pub ancestors: Vec<String>,
+    /// When it was committed.
+    pub committed: Option<Timestamp>,
     /// The revisions that have a stored report, newest last.
     pub reports: Vec<String>,
     pub suspended: Option<Suspension>,

@@ -215,7 +215,7 @@ pub fn report(report: &Report) -> String {
     if report.state == State::Held {
         let approve = format!("nimsync approve {} --name {}", short(&report.commit), report.name);
         text += &format!(
-            "\nNothing was applied. If this is meant, run `{approve}`, or sync with --allow-mass-delete.\n"
+            "\nNothing was applied. If this is meant, run `{approve}`; for deletions, `sync --allow-mass-delete` does too.\n"
         );
     }
     text

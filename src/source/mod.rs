@@ -173,6 +173,11 @@ impl Source {
         self.trust.verify(snapshot)
     }
 
+    /// Whether commits must be signed, and yet a branch or tag, which nobody signs, led to this one.
+    pub fn is_unsigned_choice(&self, commit: &str) -> bool {
+        self.trust.has_keys() && commit != self.reference
+    }
+
     fn store(&self) -> Result<&Arc<Store>, Error> {
         self.store.as_ref().ok_or_else(|| not_git(&self.repository))
     }

@@ -28,6 +28,8 @@ pub struct Commit {
     /// For a folder that is read as it stands, the commit that it has checked out.
     pub checkout: Option<String>,
     pub ancestors: Vec<String>,
+    /// Someone without a trusted key may have moved the branch to it.
+    pub is_unsigned_choice: bool,
     pub rendered: Rendered,
     /// The CRDs among its objects.
     pub own_crds: Vec<Arc<Value>>,
@@ -133,6 +135,7 @@ impl Loader {
             path: self.source.repository_path().to_owned(),
             checkout: self.source.local_folder().and(commit).map(|commit| commit.id.clone()),
             ancestors: ancestors.into_iter().map(|id| id[..12].to_owned()).collect(),
+            is_unsigned_choice: self.source.is_unsigned_choice(revision),
             own_crds: crds.map(|crd| Arc::new(crd.json.clone())).collect(),
             spare_crds: rendered.crds.drain(..).map(Arc::new).collect(),
             rendered,

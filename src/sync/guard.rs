@@ -59,6 +59,20 @@ impl Syncer {
         }
     }
 
+    /// A signature stays valid, so whoever can push could bring back any commit that was ever signed. Its date is signed too.
+    pub(super) fn replay(&self, commit: &Commit) -> Option<String> {
+        let record = &self.store.record;
+        let applied = record.applied.as_ref().filter(|_| commit.is_unsigned_choice)?;
+        let follows = commit.ancestors.iter().any(|ancestor| applied.starts_with(ancestor));
+        let is_older = record.has_ancestor(&commit.revision) || commit.time < record.committed && !follows;
+        is_older.then(|| {
+            format!(
+                "it is older than the applied commit {}, and no signature covers a step back",
+                short(applied)
+            )
+        })
+    }
+
     /// Two writers would undo each other's work.
     pub async fn guard_against_agent(&self) -> Result<()> {
         if self.store.uid().is_empty() || self.store.record.suspended.is_some() {

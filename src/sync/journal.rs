@@ -141,6 +141,9 @@ impl Syncer {
             record.ignored = desired.config.ignore.iter().flat_map(|it| it.fields.clone()).collect();
             if !is_resumed {
                 (record.applied, record.ancestors) = (Some(revision.clone()), commit.ancestors.clone());
+                record.committed = commit.time;
+                // Otherwise the branch could return to that commit at any later time.
+                record.approved.take_if(|approved| approved != revision);
                 record.reports.retain(|other| other != revision);
                 record.reports.push(revision.clone());
             }
@@ -168,6 +171,10 @@ impl Syncer {
             self.recall(&commit.revision).await?;
         }
         let add = |record: &mut Record| {
+            // One that had its turn before is the newest again, unless it is only being enforced.
+            record
+                .reports
+                .retain(|other| *other != commit.revision || record.applied.as_ref() == Some(other));
             record
                 .reports
                 .extend((!record.reports.contains(&commit.revision)).then(|| commit.revision.clone()));

@@ -32,6 +32,45 @@ fn only_a_commit_that_an_allowed_key_signed_is_applied() {
 }
 
 #[test]
+fn a_step_back_to_an_older_signed_commit_is_held_until_it_is_approved_or_named() {
+    let project = Project::new(&NEW);
+    let [key, signers] = ["key", "signers"].map(|name| project.home.path().join(name));
+    fs::write(&signers, format!("me@example.com {}\n", ssh_key(&key, "ed25519"))).unwrap();
+    let signed = |value: &str, year: u32| {
+        project.repo.write("a.yaml", config_map("settings", json!({"a": value}))).commit(value);
+        let mut git = Command::new("git");
+        git.args(["-c", "gpg.format=ssh", "-c", "user.name=Me", "-c", "user.email=me@example.com"]);
+        git.args(["commit", "--amend", "--no-edit", &format!("--gpg-sign={}", key.display())]);
+        sandbox::run(
+            git.env("GIT_COMMITTER_DATE", format!("{year}-01-01T00:00:00Z")).current_dir(project.repo.path()),
+        );
+        project.repo.git(&["rev-parse", "HEAD"])
+    };
+    let sync = |commit: &str, flags: &[&str]| {
+        project.repo.git(&["push", "--force", "origin", &format!("{commit}:refs/heads/main")]);
+        project.run(
+            &[&["sync", &project.repo.url(), "--allowed-signers", signers.to_str().unwrap()], flags].concat(),
+        )
+    };
+    let (first, aside) = (signed("first", 2024), signed("aside", 2021));
+    project.repo.git(&["reset", "--hard", &first]);
+    // Its signer's clock is behind, which must not hold a step forward.
+    let second = signed("second", 2022);
+    sync(&first, &[]).exits(0);
+    sync(&second, &[]).exits(0);
+    for older in [&aside, &first] {
+        sync(older, &["--allow-mass-delete"]).exits(1).says("held").says("older than the applied commit");
+    }
+    assert_eq!(project.live("ConfigMap", "settings")["data"]["a"], "second");
+
+    project.run(&["approve", &first]).exits(0);
+    sync(&first, &[]).exits(0);
+    sync(&second, &[]).exits(0);
+    sync(&first, &[]).exits(1).says("held");
+    sync(&first, &["--ref", &first]).exits(0);
+}
+
+#[test]
 fn a_decrypted_value_shows_in_no_diff_report_or_error_g17() {
     let project = Project::new(&NEW);
     let key = project.home.path().join("key");

@@ -40,6 +40,10 @@ fn load<K>(file: Option<&Path>, parse: fn(&[u8]) -> Result<Vec<K>, String>) -> R
 }
 
 impl Trust {
+    pub(super) fn has_keys(&self) -> bool {
+        self.allowed_signers.is_some() || self.gpg_keys.is_some()
+    }
+
     pub(super) fn check(&self) -> Result<(), Error> {
         load(self.allowed_signers.as_deref(), ssh::parse).map_err(Error::Unusable)?;
         load(self.gpg_keys.as_deref(), gpg::parse).map_err(Error::Unusable)?;
@@ -48,7 +52,7 @@ impl Trust {
 
     #[expect(clippy::result_large_err, reason = "called once for a commit")]
     pub(super) fn verify(&self, snapshot: &Snapshot) -> Result<(), Finding> {
-        if self.allowed_signers.is_none() && self.gpg_keys.is_none() {
+        if !self.has_keys() {
             return Ok(());
         }
         let commit = format!("commit {:.7}", snapshot.revision);
