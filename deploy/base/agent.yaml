@@ -12,9 +12,28 @@ metadata:
 ---
 # Source: nimsync/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: Role
+metadata:
+  name: "nimsync-state"
+  namespace: "nimsync"
+rules:
+  # The set's record and reports.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+# Source: nimsync/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
 metadata:
   name: "nimsync:nimsync"
+  namespace: "nim"
 rules:
   # What a commit may hold.
   - apiGroups: [apps.nvidia.com]
@@ -53,50 +72,6 @@ rules:
   - apiGroups: [serving.kserve.io]
     resources: [inferenceservices]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
-  # To know the operator's version and schemas, and to notice an upgrade.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [get, list, watch]
-  # A commit may make a namespace, and never delete one.
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [get, list, watch, create, update, patch]
----
-# Source: nimsync/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: "nimsync:nimsync"
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: "nimsync:nimsync"
-subjects:
-  - kind: ServiceAccount
-    name: "nimsync"
-    namespace: "nimsync"
-
----
-# Source: nimsync/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: "nimsync-state"
-  namespace: "nimsync"
-rules:
-  # The set's record and reports.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list, watch, create, update, patch, delete]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, update]
 ---
 # Source: nimsync/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -112,6 +87,22 @@ subjects:
   - kind: ServiceAccount
     name: "nimsync"
     namespace: "nimsync"
+---
+# Source: nimsync/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "nimsync:nimsync"
+  namespace: "nim"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "nimsync:nimsync"
+subjects:
+  - kind: ServiceAccount
+    name: "nimsync"
+    namespace: "nimsync"
+
 ---
 # Source: nimsync/templates/agent.yaml
 apiVersion: v1
@@ -169,6 +160,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: HOME
               value: "/home/nimsync"
+            - name: NIMSYNC_ALLOW_NAMESPACE
+              value: "nim"
             - name: NIMSYNC_CACHE_DIR
               value: "/var/cache/nimsync"
             - name: NIMSYNC_LISTEN

@@ -15,9 +15,11 @@ args: []
 # More variables, such as https_proxy. Secrets belong under `credentials`.
 env: {}
 
-# Empty: the set may use the whole cluster. Otherwise it is confined to these namespaces, which must exist, and the
-# agent gets no cluster-wide right.
+# Required, one of the two. The set is confined to these namespaces, which must exist, and the agent gets no
+# cluster-wide right.
 namespaces: []
+# Or whoever can push may read and write every Secret of the cluster, the agent's own included.
+clusterWide: false
 
 credentials:
   # A Secret that you create in the release's namespace. It is mounted as files, so its values can be rotated.

@@ -23,8 +23,8 @@ jobs:
           NIMSYNC_GIT_TOKEN: ${{ github.token }}
           NIMSYNC_FORGE_TOKEN: ${{ github.token }}
           # A fork's token may only read, so its review goes to the job's summary alone.
-          POST: ${{ github.event.pull_request.head.repo.id == github.event.repository.id && '--post' || '' }}
+          POST: ${{ github.event.pull_request.head.repo.id == github.event.repository.id && 'yes' || '' }}
         run: >-
-          nimsync review "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git" --ref "$GITHUB_REF" ${POST:+"$POST"}
-          --path clusters/prod --path clusters/staging
+          nimsync review "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git" --ref "$GITHUB_REF" ${POST:+--post}
+          --untrusted --path clusters/prod --path clusters/staging
           >> "$GITHUB_STEP_SUMMARY"

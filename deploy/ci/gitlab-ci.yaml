@@ -1,5 +1,6 @@
-# Add to .gitlab-ci.yml. Set the variable NIMSYNC_IMAGE to your build of deploy/Dockerfile, and the masked variable
-# NIMSYNC_FORGE_TOKEN to a project access token with the scope api and the role Developer.
+# Add to .gitlab-ci.yml. Set the variable NIMSYNC_IMAGE to your build of deploy/Dockerfile.
+# The review goes to the job's log, and errors fail the pipeline. A job's own token cannot comment, and a stored one
+# could be read by whoever can push a branch, so leave comments to `nimsync agent --review`.
 nimsync:
   image:
     name: $NIMSYNC_IMAGE
@@ -9,8 +10,8 @@ nimsync:
   interruptible: true
   variables:
     GIT_STRATEGY: none
-    NIMSYNC_GIT_TOKEN: $NIMSYNC_FORGE_TOKEN
   script:
     - >-
-      nimsync review "$CI_MERGE_REQUEST_PROJECT_URL.git" --ref "$CI_MERGE_REQUEST_REF_PATH" --post
-      --path clusters/prod --path clusters/staging
+      nimsync review "$CI_REPOSITORY_URL" --base "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+      --ref "${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}"
+      --untrusted --path clusters/prod --path clusters/staging

@@ -8,6 +8,9 @@
   "NIMSYNC_REF" .Values.ref "NIMSYNC_PATH" .Values.path "NIMSYNC_NAME" .Values.name
   "NIMSYNC_ALLOW_NAMESPACE" (join "," .Values.namespaces)
   "NIMSYNC_LISTEN" ":8080" "NIMSYNC_LOG_FORMAT" "json" "NIMSYNC_CACHE_DIR" "/var/cache/nimsync" "HOME" "/home/nimsync" }}
+{{- if regexMatch "://[^/@]*:[^/]*@" .Values.source }}
+  {{- fail "`source` holds a password, which anyone who may read pods would see; make it the git-token of `credentials`" }}
+{{- end }}
 {{- range .Values.credentials.keys }}
   {{- $known := printf "credentials.keys: %s is none of %s" . (keys $files | sortAlpha | join ", ") }}
   {{- $_ := set $env (required $known (get $files .)) (printf "/etc/nimsync/%s" .) }}

@@ -1,3 +1,8 @@
+{{- if eq (empty .Values.namespaces) (ne (toString .Values.clusterWide) "true") }}
+  {{- fail "set either `namespaces` to those that a commit may write to, or `clusterWide: true` to let it write to all" }}
+{{- else if has .Release.Namespace (.Values.namespaces | default list) }}
+  {{- fail "`namespaces` holds the release's own, where a commit could read the agent's credentials; install it in another" }}
+{{- end }}
 {{- $state := printf "%s-state" .Release.Name }}
 {{- $name := printf "%s:%s" .Release.Namespace .Release.Name -}}
 apiVersion: v1

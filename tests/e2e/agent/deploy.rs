@@ -1,21 +1,28 @@
 //! The chart and the kustomize base.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
 
+use nimsync::manifest::yaml;
+use sandbox::{Program, programs};
 use serde_json::{Value, json};
 
-use super::install::{DEPLOY, Install, items, template};
+use super::install::{DEPLOY, Install, helm, items, template};
 use super::{llama, settings};
 use crate::support::manifests::object;
-use crate::support::{NEW, Project};
+use crate::support::{NEW, Project, Run};
 
-#[test]
-fn the_base_is_what_the_chart_renders() {
-    let values = json!({"image": "nimsync", "source": "https://git.example.com/ml/models.git"});
+fn values(more: Value) -> Value {
+    let mut values = json!({"image": "nimsync", "source": "https://git.example.com/ml/models.git"});
+    json_patch::merge(&mut values, &more);
+    values
+}
+
+fn assert_generated(file: &str, rendered: &str) {
     let header =
         "# Generated from deploy/chart. To renew it: INSTA_UPDATE=always cargo test --test e2e deploy";
-    let rendered = format!("{header}\n{}\n", template("nimsync", "nimsync", &values));
-    let file = format!("{DEPLOY}/base/agent.yaml");
+    let (file, rendered) = (format!("{DEPLOY}/{file}"), format!("{header}\n{}\n", rendered.trim_end()));
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         fs::write(&file, &rendered).unwrap();
     }
@@ -26,7 +33,40 @@ fn the_base_is_what_the_chart_renders() {
 }
 
 #[test]
+fn the_kustomizations_are_what_the_chart_renders() {
+    let confined = template("nimsync", "nimsync", &values(json!({"namespaces": ["nim"]})));
+    assert!(!confined.contains("ClusterRole"));
+    assert_generated("base/agent.yaml", &confined);
+    let wide = template("nimsync", "nimsync", &values(json!({"clusterWide": true})));
+    let roles = Vec::from_iter(wide.split("---\n").filter(|it| it.contains("\nkind: ClusterRole")));
+    assert_generated("cluster-wide/rbac.yaml", &roles.join("---\n"));
+
+    let objects = |text: &str| {
+        let documents = yaml::documents(&yaml::decode("", text.as_bytes()).unwrap()).unwrap();
+        let objects = documents.into_iter().map(|it| it.json).filter(|it| it["kind"] != "Namespace");
+        BTreeSet::from_iter(objects.map(|it| it.to_string()))
+    };
+    let mut kustomize = Command::new(programs::path(Program::Kustomize));
+    let built = sandbox::run(kustomize.args(["build", &format!("{DEPLOY}/cluster-wide")]));
+    assert_eq!(objects(&built), objects(&wide));
+}
+
+#[test]
+fn the_chart_refuses_values_that_would_give_away_secrets_unasked() {
+    for (more, words) in [
+        (json!({}), "set either"),
+        (json!({"clusterWide": "false"}), "set either"),
+        (json!({"clusterWide": true, "namespaces": ["nim"]}), "set either"),
+        (json!({"namespaces": ["nim", "nimsync"]}), "install it in another"),
+        (json!({"namespaces": ["nim"], "source": "https://me:opal@git.example.com/a"}), "holds a password"),
+    ] {
+        Run::of(&mut helm("nimsync", "nimsync", &values(more))).exits(1).says(words).hides("opal");
+    }
+}
+
+#[test]
 fn the_base_starts_a_pod_under_the_restricted_level() {
+    NEW.kubectl_with(&["apply", "--filename", "-"], "apiVersion: v1\nkind: Namespace\nmetadata: {name: nim}");
     NEW.kubectl(&["apply", "--warnings-as-errors", "--kustomize", &format!("{DEPLOY}/base")]);
     let labels = &NEW.get("Namespace", "", "nimsync").unwrap()["metadata"]["labels"];
     assert_eq!(labels["pod-security.kubernetes.io/enforce"], "restricted");
@@ -94,7 +134,7 @@ fn the_alerts_use_metrics_that_the_agent_has() {
     project.publish(&[&llama(0)]);
     let agent = Install::new(&project, json!({})).start();
     agent.wait_for_metric("nimsync_model_state", &["stopped"], 1);
-    let values = json!({"image": "a", "source": "b", "monitoring": {"alerts": true, "serviceMonitor": true}});
+    let values = values(json!({"clusterWide": true, "monitoring": {"alerts": true, "serviceMonitor": true}}));
     let rendered = template("nimsync", "nimsync", &values);
     let names = regex::Regex::new("nimsync_[a-z_]+").unwrap();
     assert_eq!(names.find_iter(&rendered).count(), rendered.matches("- alert:").count());

@@ -22,9 +22,14 @@ pub struct Install<'a> {
 }
 
 pub fn template(release: &str, namespace: &str, values: &Value) -> String {
+    sandbox::run(&mut helm(release, namespace, values))
+}
+
+pub fn helm(release: &str, namespace: &str, values: &Value) -> Command {
     let mut helm = Command::new(programs::path(Program::Helm));
     helm.args(["template", release, &format!("{DEPLOY}/chart"), "--namespace", namespace]);
-    sandbox::run(helm.arg("--set-json").arg(values.to_string()).env("KUBECONFIG", "/nonexistent"))
+    helm.arg("--set-json").arg(values.to_string()).env("KUBECONFIG", "/nonexistent");
+    helm
 }
 
 impl<'a> Install<'a> {
@@ -39,6 +44,7 @@ impl<'a> Install<'a> {
         }
         let mut all = json!({
             "image": "nimsync", "replicas": 0, "source": project.repo.url(), "name": project.namespace,
+            "clusterWide": values["namespaces"].is_null(),
             "env": {"NIMSYNC_NAMESPACE": project.namespace, "NIMSYNC_INTERVAL": "200ms"},
         });
         json_patch::merge(&mut all, &values);

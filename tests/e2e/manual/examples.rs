@@ -52,8 +52,7 @@ fn commands() -> BTreeSet<String> {
 
 /// What the shell would hand over, with values for the placeholders that need one.
 fn words(line: &str) -> Vec<String> {
-    let line =
-        line.replace("VERSION", "3.0.1").replace("NAME=N", "a=1").replace("${POST:+\"$POST\"}", "--post");
+    let line = line.replace("VERSION", "3.0.1").replace("NAME=N", "a=1").replace("${POST:+--post}", "--post");
     let words =
         shlex::split(&line.replace("COMMAND", "sync")).unwrap_or_else(|| panic!("{line}")).into_iter();
     words.take_while(|word| !word.starts_with(['>', '|', '&', ';'])).collect()
@@ -151,7 +150,7 @@ fn every_yaml_example_passes_the_checks_or_the_chart() {
             repo.write("values.yaml", text);
             let mut helm = Command::new(programs::path(Program::Helm));
             helm.arg("template").arg(root().join("deploy/chart")).current_dir(repo.path());
-            Run::of(helm.args(["-f", "values.yaml", "--set", "image=a,source=b"]))
+            Run::of(helm.args(["-f", "values.yaml", "--set", "image=a,source=b,namespaces={nim}"]))
                 .exits(0)
                 .says("serviceaccounts");
             continue;

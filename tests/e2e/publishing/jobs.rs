@@ -15,21 +15,23 @@ fn job(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/ci").join(name)
 }
 
-/// Runs the job's one command, which ends its file, against the repository's origin.
-fn run(name: &str, repo: &Repo, variables: &[(&str, &str)]) {
-    let text = std::fs::read_to_string(job(name)).unwrap();
-    let script = text.rsplit_once(">-\n").unwrap().1.replace('\n', " ");
+/// The job's one command, which ends its file.
+fn script(name: &str) -> String {
+    std::fs::read_to_string(job(name)).unwrap().rsplit_once(">-\n").unwrap().1.replace('\n', " ")
+}
+
+fn run(script: &str, repo: &Repo, variables: &[(&str, &str)]) -> Run {
     let binary = Path::new(env!("CARGO_BIN_EXE_nimsync")).parent().unwrap();
     let path = format!("{}:{}", binary.display(), programs::renderers().display());
     Run::of(
         Command::new("sh")
-            .args(["-c", &script])
+            .args(["-c", script])
             .env_clear()
             .env("PATH", path)
             .envs(variables.iter().copied())
             .current_dir(repo.path()),
     )
-    .exits(0);
+    .exits(0)
 }
 
 #[test]
@@ -52,7 +54,7 @@ fn the_github_job_reviews_the_test_merge_and_sets_the_status_of_the_head() {
     std::os::unix::fs::symlink(".", &server).unwrap();
     for _ in 0..2 {
         run(
-            "github-actions.yaml",
+            &script("github-actions.yaml"),
             &repo,
             &[
                 ("GITHUB_ACTIONS", "true"),
@@ -64,7 +66,7 @@ fn the_github_job_reviews_the_test_merge_and_sets_the_status_of_the_head() {
                 ("GITHUB_EVENT_PATH", "event.json"),
                 ("GITHUB_STEP_SUMMARY", "summary.md"),
                 ("NIMSYNC_FORGE_TOKEN", "actions-token"),
-                ("POST", "--post"),
+                ("POST", "yes"),
             ],
         );
     }
@@ -73,27 +75,34 @@ fn the_github_job_reviews_the_test_merge_and_sets_the_status_of_the_head() {
 }
 
 #[test]
-fn the_gitlab_job_finds_its_merge_request() {
+fn no_job_trusts_the_pull_request_or_holds_a_stored_secret() {
+    for name in ["github-actions.yaml", "gitea-actions.yaml", "gitlab-ci.yaml"] {
+        let text = std::fs::read_to_string(job(name)).unwrap();
+        assert!(script(name).contains("--untrusted") && !script(name).contains("--cluster"), "{name}");
+        let mut tokens = text.lines().filter(|line| line.contains("_TOKEN"));
+        assert!(tokens.all(|line| line.ends_with("${{ github.token }}")), "{name}");
+    }
+}
+
+#[test]
+fn the_gitlab_job_needs_no_token_and_with_one_finds_its_merge_request() {
     let (repo, forge) = (example(), StandIn::start("gitlab"));
     let head = swap(&repo);
     repo.git(&["push", "origin", "HEAD:refs/merge-requests/7/head"]);
     forge.set_pull(&head, 1, None);
-    run(
-        "gitlab-ci.yaml",
-        &repo,
-        &[
-            ("GITLAB_CI", "true"),
-            ("CI_SERVER_URL", &forge.url),
-            ("CI_API_V4_URL", &format!("{}/api/v4", forge.url)),
-            ("CI_MERGE_REQUEST_PROJECT_URL", repo.url().trim_end_matches(".git")),
-            ("CI_MERGE_REQUEST_PROJECT_PATH", "team/models"),
-            ("CI_MERGE_REQUEST_IID", "7"),
-            ("CI_MERGE_REQUEST_REF_PATH", "refs/merge-requests/7/head"),
-            ("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main"),
-            ("CI_COMMIT_SHA", &head),
-            ("NIMSYNC_FORGE_TOKEN", TOKEN),
-        ],
-    );
+    let variables = [
+        ("GITLAB_CI", "true"),
+        ("CI_SERVER_URL", &forge.url),
+        ("CI_API_V4_URL", &format!("{}/api/v4", forge.url)),
+        ("CI_REPOSITORY_URL", &repo.url()),
+        ("CI_MERGE_REQUEST_PROJECT_PATH", "team/models"),
+        ("CI_MERGE_REQUEST_IID", "7"),
+        ("CI_MERGE_REQUEST_DIFF_BASE_SHA", &repo.git(&["rev-parse", "main"])),
+        ("CI_COMMIT_SHA", &head),
+    ];
+    let script = script("gitlab-ci.yaml");
+    run(&script, &repo, &variables).says("1 model starts");
+    run(&format!("NIMSYNC_FORGE_TOKEN={TOKEN} {script} --post"), &repo, &variables);
     assert_eq!(
         forge.world().statuses[0]["target_url"],
         format!("{}/team/models/-/merge_requests/7#note_0", forge.url)
@@ -109,15 +118,16 @@ fn the_gitea_job_is_not_taken_for_githubs() {
     hosted.git(&["push", "origin", "main", "topic"]);
     let number = GITEA.open_pull_request("jobs", "topic");
     run(
-        "gitea-actions.yaml",
+        &script("gitea-actions.yaml"),
         &repo,
         &[
             ("GITEA_ACTIONS", "true"),
             ("GITHUB_ACTIONS", "true"),
-            ("GITHUB_SERVER_URL", &GITEA.url),
+            ("GITHUB_SERVER_URL", &format!("{}/", GITEA.url)),
             ("GITHUB_API_URL", &format!("{}/api/v1", GITEA.url)),
             ("GITHUB_REPOSITORY", "team/jobs"),
             ("GITHUB_REF", &format!("refs/pull/{number}/head")),
+            ("POST", "yes"),
             ("NIMSYNC_CACHE_DIR", "cache"),
             ("NIMSYNC_GIT_TOKEN", &GITEA.token),
             ("NIMSYNC_FORGE_TOKEN", &GITEA.token),
