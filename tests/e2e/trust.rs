@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::support::kinds::*;
 use crate::support::manifests::{config_map, object};
-use crate::support::{NEW, Project, Run};
+use crate::support::{Agent, NEW, Project, Run};
 
 #[test]
 fn only_a_commit_that_an_allowed_key_signed_is_applied() {
@@ -68,6 +68,16 @@ fn a_step_back_to_an_older_signed_commit_is_held_until_it_is_approved_or_named()
     sync(&second, &[]).exits(0);
     sync(&first, &[]).exits(1).says("held");
     sync(&first, &["--ref", &first]).exits(0);
+
+    sync(&second, &[]).exits(0);
+    let flags = ["--allowed-signers", signers.to_str().unwrap()];
+    let _agent = Agent::start(&mut project.agent_command(&project.repo.url(), &flags));
+    project.repo.git(&["push", "--force", "origin", &format!("{first}:refs/heads/main")]);
+    project.wait_for_state(&first, "held");
+    assert_eq!(project.live("ConfigMap", "settings")["data"]["a"], "second");
+    project.run(&["approve", &first]).exits(0);
+    project.wait_for_state(&first, "ready");
+    assert_eq!(project.live("ConfigMap", "settings")["data"]["a"], "first");
 }
 
 #[test]
