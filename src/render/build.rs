@@ -97,8 +97,8 @@ fn print(
 pub fn tidy(message: &str, secrets: &[String]) -> String {
     let message = redact::values(message, secrets);
     let error = message.find("Error: ").map_or(&*message, |at| &message[at + "Error: ".len()..]);
-    // After these, Go's YAML reader quotes a value.
-    let quotes = ["invalid map key", "unknown anchor", "cannot unmarshal !!"]
+    // After these, Go's YAML and JSON readers quote their input.
+    let quotes = ["invalid map key", "unknown anchor", "cannot unmarshal !!", "\": invalid character"]
         .map(|quote| Some(error.find(quote)? + quote.len()));
     let end =
         quotes.into_iter().chain([error.find("Use --debug flag")]).flatten().min().unwrap_or(error.len());

@@ -193,3 +193,12 @@ fn only_one_version_counts_as_pinned() {
     assert!(["1.2.3", "v1.2.3", "=1.2.3", "1.2.3-nginx.1+x"].into_iter().all(is_exact));
     assert!(!["", "1.2", "1.2.x", "^1.2.3", "!=1.2.3", "1.2.3 - 2.0.0"].into_iter().any(is_exact));
 }
+
+#[test]
+fn a_file_that_a_schema_refers_to_is_not_quoted() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "Z").unwrap();
+    let schema = format!(r#"{{"$ref": "file://{}"}}"#, file.path().display());
+    let rendered = render(&tree(&[("Chart.yaml", CHART), ("values.schema.json", &schema)]), "");
+    assert!(rendered.findings[0].message.ends_with("invalid character"), "{:?}", rendered.reports());
+}
