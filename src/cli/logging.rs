@@ -1,7 +1,10 @@
 use std::io::{self, Write};
 
+use anyhow::{Context, Result};
 use serde_json::{Map, Value};
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::manifest::redact;
 
@@ -11,21 +14,22 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn start(format: LogFormat, is_agent: bool) {
-    let default = if is_agent { "info" } else { "warn" };
-    let level = std::env::var("NIMSYNC_LOG").unwrap_or_else(|_| default.into());
-    // Only our own lines: kube's would quote whole answers, Secrets included.
-    let filter = EnvFilter::builder().parse_lossy(format!("nimsync={level}"));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
+pub fn start(format: LogFormat, is_agent: bool) -> Result<()> {
+    let default = if is_agent { Level::INFO } else { Level::WARN };
+    let level = crate::secret::variable("NIMSYNC_LOG").map_or(Ok(default), |level| level.parse());
+    let level = level.ok().context("NIMSYNC_LOG must be warn, info or debug")?;
+    let lines = tracing_subscriber::fmt::layer()
         .with_writer(move || Scrubbed(format))
         .with_target(false)
         .with_ansi(false);
-    match format {
-        LogFormat::Json => logs.json().flatten_event(true).init(),
-        LogFormat::Text if is_agent => logs.init(),
-        LogFormat::Text => logs.without_time().init(),
-    }
+    let lines = match format {
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Text if is_agent => lines.boxed(),
+        LogFormat::Text => lines.without_time().boxed(),
+    };
+    // Only our own lines: kube's would quote whole answers, Secrets included.
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("nimsync", level)).init();
+    Ok(())
 }
 
 /// Standard error, to which each event comes in one write, and leaves as one line with no token in it.

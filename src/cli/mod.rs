@@ -110,9 +110,10 @@ impl Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
-    logging::start(common.log_format, matches!(command, Command::Agent(_)));
-    let has_json_log = matches!((&command, common.log_format), (Command::Agent(_), logging::LogFormat::Json));
-    match run(command, common) {
+    let is_agent = matches!(command, Command::Agent(_));
+    let logging = logging::start(common.log_format, is_agent);
+    let has_json_log = logging.is_ok() && is_agent && matches!(common.log_format, logging::LogFormat::Json);
+    match logging.and_then(|()| run(command, common)) {
         Ok(is_yes) => ExitCode::from(u8::from(!is_yes)),
         Err(error) if has_json_log => {
             tracing::error!("{error:#}");

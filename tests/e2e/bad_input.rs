@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::kinds::*;
 use crate::support::manifests::service;
-use crate::support::{NEW, Project, Run};
+use crate::support::{NEW, Project, Run, nimsync};
 
 #[test]
 fn a_commit_with_a_bad_file_fails_whole() {
@@ -119,4 +119,10 @@ fn scale_refuses_two_counts_for_one_model() {
     repo.write("a.yaml", crate::support::manifests::service("a", serde_json::json!({}))).publish("Add a");
     let mut scale = crate::support::nimsync();
     Run::of(scale.args(["scale", "a=1", "a=2"]).current_dir(repo.path())).exits(2).says("named twice");
+}
+
+#[test]
+fn the_log_level_is_only_a_level() {
+    // As a filter, this would turn on the Kubernetes client's own lines, which quote Secrets.
+    Run::of(nimsync().arg("explain").env("NIMSYNC_LOG", "info,trace")).exits(2).says("NIMSYNC_LOG must be");
 }
