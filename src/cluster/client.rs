@@ -91,7 +91,7 @@ impl Cluster {
         config.disable_compression |= secret::is_loopback(&url);
         config.connect_timeout = Some(CONNECT_DEADLINE);
         config.headers.push((header::USER_AGENT, concat!("nimsync/", env!("CARGO_PKG_VERSION")).parse()?));
-        let client = kube::Client::try_from(config).context("cannot use the kubeconfig")?;
+        let client = super::transport::client(config).context("cannot use the kubeconfig")?;
         Ok(Self {
             client,
             discovery: Arc::default(),

@@ -8,6 +8,7 @@ mod memento;
 mod mirror;
 mod objects;
 mod store;
+mod transport;
 mod watch;
 
 pub use client::{Cluster, concurrently};

@@ -1,5 +1,6 @@
 //! libgit2's settings for the whole process.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::sync::Once;
 use std::time::Duration;
@@ -35,11 +36,6 @@ pub fn init() -> Result<(), Error> {
                 Error::Unusable(format!("NIMSYNC_GIT_CA_FILE: cannot read PEM certificates from {file}"))
             })?;
         }
-        // Git's own settings serve too. One that is stale must not stop work on a folder.
-        let configured = || git2::Config::open_default().ok()?.get_path("http.sslCAInfo").ok();
-        if let Some(file) = variable("GIT_SSL_CAINFO").map(Into::into).or_else(configured) {
-            let _ = git2::opts::set_ssl_cert_file(file);
-        }
     }
     Ok(())
 }
@@ -48,7 +44,10 @@ pub fn init() -> Result<(), Error> {
 pub fn trust_system_authorities() {
     static LOADED: Once = Once::new();
     LOADED.call_once(|| {
-        if let Some(bundle) = openssl_probe::probe().cert_file {
+        // Git's own settings serve too. One that is stale must not stop the work.
+        let configured = || git2::Config::open_default().ok()?.get_path("http.sslCAInfo").ok();
+        let of_git = variable("GIT_SSL_CAINFO").map(Into::into).or_else(configured);
+        for bundle in BTreeSet::from_iter(openssl_probe::probe().cert_file.into_iter().chain(of_git)) {
             // SAFETY: only TLS connections read the store, and each waits for this.
             let _ = unsafe { git2::opts::set_ssl_cert_file(bundle) };
         }

@@ -22,7 +22,8 @@ const LICENCES: [&str; 10] = [
 /// `docs/installing.md` says what each asks for.
 const EXCEPTIONS: [(&str, &str); 1] = [("option-ext", "MPL-2.0")];
 /// A crate's own licence does not cover the C library that it brings, so each is read and named on that page.
-const NATIVE: [&str; 5] = ["libgit2-sys", "libssh2-sys", "libz-sys", "openssl-sys", "ring"];
+const NATIVE: [&str; 6] =
+    ["libgit2-sys", "libmimalloc-sys", "libssh2-sys", "libz-sys", "openssl-sys", "ring"];
 
 fn cargo(arguments: &[&str]) -> String {
     Run::of(Command::new(env!("CARGO")).args(arguments).arg("--locked").current_dir(root())).exits(0).out
