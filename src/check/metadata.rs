@@ -94,6 +94,6 @@ fn is_subdomain(text: &str) -> bool {
         && text.split('.').all(|part| is_made_of(part, &['-']))
 }
 
-fn is_dns_label(text: &str) -> bool {
+pub fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && !text.contains('.') && is_subdomain(text)
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::logging::LogFormat;
 use super::output::Format;
+use crate::check::metadata::is_dns_label;
 use crate::cluster::{Cluster, Store};
 use crate::manifest::Kind;
 use crate::nim::Version;
@@ -85,8 +86,7 @@ pub struct Powers {
 }
 
 fn dns_label(text: &str) -> Result<String, String> {
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    if (1..=63).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text {
+    if is_dns_label(text) {
         return Ok(text.to_owned());
     }
     Err("use up to 63 lower-case letters and digits, with `-` between them".into())
