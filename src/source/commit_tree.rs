@@ -1,7 +1,7 @@
 //! The files of a commit. Only the folders that are asked for are unpacked.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use git2::Oid;
 
@@ -16,6 +16,8 @@ const FOLDER: i32 = 0o040000;
 const LINK: i32 = 0o120000;
 pub const SUBMODULE: i32 = 0o160000;
 const MAX_LINK_BYTES: u64 = 4096;
+/// Above this many remembered folders, they are forgotten.
+const MAX_LISTINGS: usize = 25_000;
 
 pub struct CommitTree {
     root: Arc<Pinned>,
@@ -30,13 +32,17 @@ struct Folder {
     /// The path at which that commit's files start.
     mount: String,
     /// Sorted by name.
-    items: Vec<Item>,
+    items: Arc<[Item]>,
 }
 
-struct Item {
+/// For each path, the tree that was last read there, and its items.
+pub type Listings = HashMap<String, (Oid, Arc<[Item]>)>;
+
+pub struct Item {
     name: String,
     mode: i32,
     id: Oid,
+    size: OnceLock<u64>,
 }
 
 impl From<Error> for TreeFault {
@@ -55,14 +61,14 @@ impl CommitTree {
             return Ok(folder.clone());
         }
         let folder = Arc::new(if path.is_empty() {
-            Folder::read(self.root.clone(), "", self.root.commit)?
+            Folder::read(self.root.clone(), "", path, self.root.commit)?
         } else {
             let (above, name) = split(path);
             let above = self.folder(above)?;
             let item = above.item(name).ok_or(TreeFault::Missing)?;
             match item.mode {
-                SUBMODULE => Folder::read(self.submodule(&above, path, item.id)?, path, item.id)?,
-                _ => Folder::read(above.pinned.clone(), &above.mount, item.id)?,
+                SUBMODULE => Folder::read(self.submodule(&above, path, item.id)?, path, path, item.id)?,
+                _ => Folder::read(above.pinned.clone(), &above.mount, path, item.id)?,
             }
         });
         locked(&self.folders).insert(path.to_owned(), folder.clone());
@@ -84,12 +90,25 @@ impl CommitTree {
 
 impl Folder {
     /// `id` is a tree's or a commit's.
-    fn read(pinned: Arc<Pinned>, mount: &str, id: Oid) -> Result<Self, TreeFault> {
+    fn read(pinned: Arc<Pinned>, mount: &str, path: &str, id: Oid) -> Result<Self, TreeFault> {
+        let known = locked(&pinned.store.listings).get(path).filter(|(known, _)| *known == id).cloned();
+        let items = known.map_or_else(|| Self::unpack(&pinned, id), |(_, items)| Ok(items))?;
+        let mut listings = locked(&pinned.store.listings);
+        if listings.len() >= MAX_LISTINGS {
+            listings.clear();
+        }
+        listings.insert(path.to_owned(), (id, items.clone()));
+        drop(listings);
+        Ok(Self { pinned, mount: mount.to_owned(), items })
+    }
+
+    fn unpack(pinned: &Pinned, id: Oid) -> Result<Arc<[Item]>, TreeFault> {
         let mut items: Vec<_> = pinned.read(|repo| {
             let item = |entry: git2::TreeEntry| Item {
                 name: String::from_utf8_lossy(entry.name_bytes()).into_owned(),
                 mode: entry.filemode(),
                 id: entry.id(),
+                size: OnceLock::new(),
             };
             Ok(repo.find_object(id, None)?.peel_to_tree()?.iter().map(item).collect())
         })?;
@@ -99,7 +118,7 @@ impl Folder {
         if items.iter().any(odd) || items.windows(2).any(|pair| pair[0].name == pair[1].name) {
             return Err(TreeFault::Unreadable("has a file whose name is repeated or not valid".into()));
         }
-        Ok(Self { pinned, mount: mount.to_owned(), items })
+        Ok(items.into())
     }
 
     fn item(&self, name: &str) -> Option<&Item> {
@@ -116,7 +135,8 @@ impl Folder {
         if matches!(item.mode, FOLDER | SUBMODULE) {
             return Ok(Node::Folder { digest: Some(digest) });
         }
-        Ok(match (item.mode, self.pinned.size(item.id)?) {
+        let size = item.size.get().map_or_else(|| self.pinned.size(item.id), |&size| Ok(size))?;
+        Ok(match (item.mode, *item.size.get_or_init(|| size)) {
             (LINK, 1..=MAX_LINK_BYTES) => Node::Link(String::from_utf8_lossy(&self.blob(item)?).into_owned()),
             (LINK, _) => Node::Link("/".into()),
             (_, size) => Node::File { size, digest: Some(digest) },

@@ -85,6 +85,9 @@ impl<N: Nodes> Linked<N> {
             (spot, false) => spot,
         };
         let entry = |(name, node): (String, Node)| {
+            if let Node::File { size, digest } = node {
+                return Entry { name, kind: EntryKind::File, size, digest, linked: false };
+            }
             let linked = matches!(node, Node::Link(_));
             let Spot { kind, size, digest, .. } =
                 self.arrive(&folder, &name, node, &mut 0).unwrap_or_else(|_| Spot::folder(""));

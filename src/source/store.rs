@@ -10,6 +10,7 @@ use git2::{Binding, Oid, Repository, RepositoryOpenFlags};
 
 use super::address::{Address, Server};
 use super::cache::{Cache, Fetched};
+use super::commit_tree::Listings;
 use super::{Error, refs};
 
 /// Above this many remembered sizes, they are forgotten.
@@ -21,6 +22,8 @@ pub struct Store {
     pub cache: Option<Cache>,
     /// Of blobs. Without them, listing a folder would unpack a header for each file in each commit.
     sizes: Mutex<HashMap<Oid, u64>>,
+    /// Without them, each commit would unpack the folders that it leaves alone.
+    pub listings: Mutex<Listings>,
 }
 
 /// One commit, with a handle of its own, so that reading it never waits for a fetch.
@@ -49,7 +52,7 @@ impl Store {
             Address::Server(server) => Some(Cache::new(server.clone(), home)?),
             _ => None,
         };
-        Ok(Arc::new(Self { address, cache, sizes: Mutex::default() }))
+        Ok(Arc::new(Self { address, cache, sizes: Mutex::default(), listings: Mutex::default() }))
     }
 
     /// A new handle each time: an old one keeps deleted packs open, and misses a changed configuration.

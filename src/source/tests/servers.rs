@@ -123,6 +123,31 @@ fn concurrent_users_share_a_cache_that_stays_small_and_loses_no_commit() {
 }
 
 #[test]
+fn a_damaged_pack_that_no_commit_needs_does_not_make_the_cache_grow_for_ever() {
+    alone(|home| {
+        let repo = Repo::new();
+        let (url, _daemon) = repo.serve();
+        let source = open(&url);
+        let packs = || files_below(home).into_iter().filter(|file| file.extension() == Some("pack".as_ref()));
+        for number in 0..24 {
+            repo.git(&["update-ref", "-d", "refs/heads/main"]);
+            repo.write("a.yaml", number.to_string()).publish("Replace history");
+            assert_eq!(text(&source.snapshot().unwrap(), "a.yaml"), number.to_string());
+            if number == 1 {
+                let pack = packs().min_by_key(|pack| pack.metadata().unwrap().modified().unwrap()).unwrap();
+                let mut bytes = fs::read(&pack).unwrap();
+                // The last object's end, before the pack's checksum.
+                let end = bytes.len() - 20;
+                bytes[end - 8..end].fill(0);
+                fs::remove_file(&pack).and_then(|()| fs::write(&pack, bytes)).unwrap();
+            }
+            source.snapshot().unwrap();
+        }
+        assert!(packs().count() < 16);
+    });
+}
+
+#[test]
 fn a_submodule_is_read_at_its_commit_or_fails_but_is_never_empty_g23() {
     alone(|_| {
         let (repo, shared) = (Repo::new(), Repo::new());
