@@ -3,10 +3,12 @@
 //! `diff`, `check --cluster` and `review --cluster` stop after [`Syncer::plan`]. `sync` runs
 //! [`Syncer::pass`] and then [`Syncer::observe`] until all has settled. The agent does both for ever.
 
+mod admit;
 mod adopt;
 mod apply;
 mod commit;
 mod desired;
+mod doubts;
 mod drift;
 mod fights;
 mod guard;
@@ -27,6 +29,7 @@ mod preview;
 mod prune;
 mod release;
 mod review;
+mod roster;
 mod settled;
 mod survey;
 mod track;
@@ -85,6 +88,7 @@ pub struct Syncer {
     pub platform: Platform,
     options: Options,
     interest: Option<Arc<Interest>>,
+    admission: admit::Admission,
     memos: desired::Memos,
     settled: settled::Settled,
     /// The last good commit, which stays enforced while later ones fail.
@@ -110,6 +114,7 @@ impl Syncer {
             store,
             options,
             interest: None,
+            admission: Default::default(),
             memos: Default::default(),
             settled: Default::default(),
             enforced: None,
@@ -124,13 +129,14 @@ impl Syncer {
     /// Works out what the commit would change, and writes nothing.
     pub async fn plan(&mut self, commit: &Commit) -> Result<Plan> {
         let mut plan = self.plan_writes(commit).await?;
-        plan.weigh(&self.mirror.live);
+        let warnings = plan.weigh(&self.mirror.live);
+        plan.desired.findings.extend(warnings);
         Ok(plan)
     }
 
     /// All of the plan that the apply must wait for. Each step works on fewer objects than the one before.
     async fn plan_writes(&mut self, commit: &Commit) -> Result<Plan> {
-        let mut desired = self.normalize(commit).await?;
+        let mut desired = self.admit(commit).await?;
         if has_errors(&desired.findings) {
             return Ok(Plan::unworkable(desired));
         }
@@ -138,8 +144,8 @@ impl Syncer {
         self.follow(&desired).await?;
         let schemas = self.take_terms(commit, &mut desired);
 
-        let open: Vec<_> =
-            desired.objects.iter().filter(|it| !self.settled.holds(it, &self.mirror.live)).cloned().collect();
+        let open = self.settled.open(&desired.objects);
+        self.memos.doubts.turn_to(&desired, &open);
         let unseen = self.survey(&desired, &open, was_following).await?;
         let open = desired.adapt(&open, Some(&self.mirror.live));
         let differing =
@@ -150,8 +156,14 @@ impl Syncer {
             .iter()
             .map(|it| &it.id)
             .chain(leaving.iter().flat_map(|it| &it.change).map(|it| &it.id));
-        let news = desired::News { open: &open, touched: touched.collect() };
-        desired.check_against(&mut self.memos, &schemas, &self.mirror.live, self.platform.kubernetes, &news);
+        let touched = touched.collect();
+        desired.check_against(
+            &mut self.memos,
+            &schemas,
+            &self.mirror.live,
+            self.platform.kubernetes,
+            &touched,
+        );
         desired.findings.extend(self.blind_spots());
         let mut steps = self.preview(&desired, &differing, &unseen).await?;
         self.explain_handovers(&mut desired, &mut steps);
@@ -174,11 +186,10 @@ impl Syncer {
         self.guard_source(commit)?;
         let mut plan = self.plan_writes(commit).await?;
         if let Some((state, why)) = self.objection(commit, &plan) {
-            let found = plan.desired.findings.len();
-            plan.weigh(&self.mirror.live);
-            if state == State::Failed {
-                // No model restarts or lacks GPUs for a commit that cannot be applied.
-                plan.desired.findings.truncate(found);
+            let warnings = plan.weigh(&self.mirror.live);
+            // No model restarts or lacks GPUs for a commit that cannot be applied.
+            if state == State::Held {
+                plan.desired.findings.extend(warnings);
             }
             let mut report = self.begin_report(commit, &plan, started);
             report.reject(state, why, Timestamp::now());
@@ -190,7 +201,7 @@ impl Syncer {
         let Plan { desired, steps, leaving, former, .. } = plan;
         let desired = Arc::new(desired);
         self.record_start(commit, &desired, report).await?;
-        self.tracks.follow(&desired, &self.mirror.live);
+        self.tracks.follow(&desired, &self.mirror.live, self.journal.resumed());
         self.enforced = Some(desired.clone());
         steps.iter().for_each(|step| self.tracks.stand(&step.object.id, track::Standing::Waiting));
         let (removals, leaving) =

@@ -21,7 +21,7 @@ pub struct Resource {
     pub is_listable: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Discovery {
     /// The preferred version comes first.
     resources: BTreeMap<Kind, Vec<Resource>>,

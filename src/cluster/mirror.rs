@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, RwLock};
+use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{Stream, StreamExt};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::{Cluster, Error, Keep, Query, Resource, Update};
 use crate::manifest::{Id, Json, Kind, Live};
+
+/// A flood of watch events is over after this long without one.
+const LULL: Duration = Duration::from_millis(10);
 
 /// One kind to follow.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -134,22 +139,32 @@ impl Mirror {
     /// Returns when there is something for `take_changed`, or a watch has broken or recovered. Safe to cancel.
     pub async fn wait(&mut self) {
         if self.changed.is_empty() {
-            self.next_update().await;
+            let mut is_news = self.receive().await;
+            // Many writes come back as a flood, which would double the memory if it had to queue.
+            while !is_news && let Ok(next) = timeout(LULL, self.receive()).await {
+                is_news = next;
+            }
         }
     }
 
     pub async fn next_update(&mut self) {
-        self.is_watching.send_if_modified(|is_watching| !std::mem::replace(is_watching, true));
-        let (query, update) = self.receiver.recv().await.expect("the mirror holds a sender");
-        self.take(&query, update);
-        self.catch_up();
+        self.receive().await;
     }
 
-    /// Takes in what the watches have said so far.
-    pub fn catch_up(&mut self) {
+    /// False if the watches only repeat the answers to our own requests.
+    async fn receive(&mut self) -> bool {
+        self.is_watching.send_if_modified(|is_watching| !std::mem::replace(is_watching, true));
+        let (query, update) = self.receiver.recv().await.expect("the mirror holds a sender");
+        self.take(&query, update) | self.catch_up()
+    }
+
+    /// Takes in what the watches have said so far, and says whether any of it was news.
+    pub fn catch_up(&mut self) -> bool {
+        let mut is_news = false;
         while let Ok((query, update)) = self.receiver.try_recv() {
-            self.take(&query, update);
+            is_news |= self.take(&query, update);
         }
+        is_news
     }
 
     /// The objects that watches changed since the last call.
@@ -157,13 +172,21 @@ impl Mirror {
         std::mem::take(&mut self.changed)
     }
 
-    fn take(&mut self, query: &Arc<Query>, update: Update) {
+    fn take(&mut self, query: &Arc<Query>, update: Update) -> bool {
         let mut feeds = self.followed.get_mut(&query.resource.kind).into_iter().flat_map(|it| &mut it.feeds);
-        let Some(feed) = feeds.find(|feed| Arc::ptr_eq(&feed.query, query)) else { return };
+        let Some(feed) = feeds.find(|feed| Arc::ptr_eq(&feed.query, query)) else { return false };
         feed.broken = None;
         match update {
             Update::Broken(error) => feed.broken = Some(error),
-            Update::Changed(object) => self.changed.extend([self.live.insert(object)]),
+            Update::Changed(object) => {
+                let (id, version) = (Id::of(&object), object.resource_version());
+                let is_known = self.live.get(&id).is_some_and(|held| held.resource_version() == version);
+                self.changed.insert(id);
+                if is_known {
+                    return false;
+                }
+                self.live.insert(object);
+            }
             Update::Deleted(object) => {
                 self.changed
                     .extend(self.live.get(&Id::of(&object)).is_some().then(|| self.live.delete(&object)));
@@ -173,6 +196,7 @@ impl Mirror {
                 self.changed.extend(changed);
             }
         }
+        true
     }
 
     /// Returns the objects that were or are in the list.

@@ -1,5 +1,6 @@
 //! A set's record and reports, as ConfigMaps in the state namespace.
 
+use std::borrow::Cow;
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -194,7 +195,7 @@ impl Store {
     pub async fn save(&mut self, report: &Report) -> Result<()> {
         let commit = &report.commit;
         self.update(|record| {
-            record.reports.extend((!record.reports.contains(commit)).then(|| commit.clone()));
+            record.enlist(commit);
             Ok(())
         })
         .await?;
@@ -296,12 +297,12 @@ fn evict(record: &mut Record) -> Vec<String> {
 }
 
 fn pack(report: &Report) -> Result<Vec<u8>> {
-    let mut report = report.clone();
+    let mut report = Cow::Borrowed(report);
     loop {
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
         packed.write_all(&serde_json::to_vec(&report)?)?;
         let packed = packed.finish()?;
-        if packed.len() <= LARGEST_REPORT || !report.abridge() {
+        if packed.len() <= LARGEST_REPORT || !report.to_mut().abridge() {
             return Ok(packed);
         }
     }

@@ -78,6 +78,11 @@ impl Config {
     }
 
     /// Whether a file or folder, given from the repository's root, is left out.
+    /// For objects that name none. One that is given wins over the file's.
+    pub fn default_namespace<'a>(&'a self, given: Option<&'a str>) -> &'a str {
+        given.or(self.namespace.as_deref()).unwrap_or("default")
+    }
+
     pub fn excludes(&self, path: &str) -> bool {
         let relative = || path.strip_prefix(self.folder()).unwrap_or(path).trim_start_matches('/');
         !self.exclude.is_empty() && self.exclude.is_match(relative())

@@ -1,5 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde_json::Value;
 
@@ -8,31 +8,62 @@ use super::{Id, Json, Kind};
 /// What is known of a cluster's objects.
 #[derive(Debug, Clone, Default)]
 pub struct Live {
-    objects: BTreeMap<Id, Arc<Value>>,
+    objects: BTreeMap<Id, Held>,
     /// Kinds listed in a namespace, or in all if that is empty.
     listed: BTreeSet<(Kind, String)>,
     /// Objects that were asked for by name and do not exist.
     absent: BTreeSet<Id>,
 }
 
+#[derive(Debug, Clone)]
+struct Held {
+    json: Arc<Value>,
+    /// Lives for as long as this version of the object is the one here.
+    version: Arc<()>,
+}
+
+impl Held {
+    fn stamp(&self) -> Stamp {
+        Stamp(Arc::downgrade(&self.version))
+    }
+}
+
+/// Tells, without a search, whether an object is still at the version that it had.
+pub struct Stamp(Weak<()>);
+
+impl Stamp {
+    pub fn is_current(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
+
 impl Live {
     pub fn get(&self, id: &Id) -> Option<&Value> {
-        self.objects.get(id).map(Arc::as_ref)
+        self.objects.get(id).map(|held| &*held.json)
     }
 
     /// The object, in a form that outlasts later changes.
     pub fn share(&self, id: &Id) -> Option<Arc<Value>> {
-        self.objects.get(id).cloned()
+        self.objects.get(id).map(|held| held.json.clone())
+    }
+
+    pub fn stamp(&self, id: &Id) -> Option<Stamp> {
+        self.objects.get(id).map(Held::stamp)
+    }
+
+    pub fn stamps(&self, kind: Kind) -> impl Iterator<Item = Stamp> {
+        let from = self.objects.range(kind.id("", "")..);
+        from.take_while(move |(id, _)| id.kind == kind).map(|(_, held)| held.stamp())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Id, &Value)> {
-        self.objects.iter().map(|(id, object)| (id, object.as_ref()))
+        self.objects.iter().map(|(id, held)| (id, &*held.json))
     }
 
     pub fn of_kind<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = &'a Value> + use<'a> {
         let kind = kind.clone();
         let from = self.objects.range(kind.id("", "")..);
-        from.take_while(move |(id, _)| id.kind == kind).map(|(_, object)| object.as_ref())
+        from.take_while(move |(id, _)| id.kind == kind).map(|(_, held)| &*held.json)
     }
 
     /// Objects whose names start with `prefix`. Controllers name what they make after its owner, so
@@ -48,7 +79,7 @@ impl Live {
         from.take_while(move |(id, _)| {
             id.kind == first.kind && id.namespace == first.namespace && id.name.starts_with(&first.name)
         })
-        .map(|(_, object)| object.as_ref())
+        .map(|(_, held)| &*held.json)
     }
 
     /// Whether this kind could be listed here; an empty namespace asks about the whole cluster.
@@ -67,7 +98,13 @@ impl Live {
         let id = Id::of(&object);
         if !self.has_newer(&id, &object) {
             self.absent.remove(&id);
-            self.objects.insert(id.clone(), Arc::new(object));
+            let is_same = |held: &&Held| {
+                held.json.resource_version() == object.resource_version()
+                    && held.json.is_terminating() == object.is_terminating()
+            };
+            let version = self.objects.get(&id).filter(is_same).map(|held| held.version.clone());
+            self.objects
+                .insert(id.clone(), Held { json: Arc::new(object), version: version.unwrap_or_default() });
         }
         id
     }
@@ -79,10 +116,6 @@ impl Live {
             self.objects.remove(&id);
         }
         id
-    }
-
-    pub fn absent(&self) -> impl Iterator<Item = &Id> {
-        self.absent.iter()
     }
 
     pub fn forget(&mut self, id: &Id) {
@@ -103,7 +136,7 @@ impl Live {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Value) -> bool) {
-        self.objects.retain(|_, object| keep(object));
+        self.objects.retain(|_, held| keep(&held.json));
     }
 
     pub fn mark_listed(&mut self, kind: &Kind, namespace: &str) {

@@ -26,7 +26,7 @@ pub use config::{Config, Ignore, Release};
 pub use fixtures::MemoryTree;
 pub use id::{Id, Kind};
 pub use json::Json;
-pub use live::Live;
+pub use live::{Live, Stamp};
 pub use origin::{File, Origin, Place, Via};
 pub use path::{FieldPath, Step};
 pub use pattern::FieldPattern;
@@ -52,14 +52,27 @@ impl Object {
         Self { id: Id::of(&json), json, origin, decrypted: Vec::new() }
     }
 
-    /// Searches objects that are sorted by id.
-    pub fn find<'a>(sorted: &'a [Arc<Self>], id: &Id) -> Option<&'a Arc<Self>> {
-        sorted.binary_search_by(|object| object.id.cmp(id)).ok().map(|index| &sorted[index])
-    }
-
     /// Whether SOPS has yet to decrypt it. Its values are then ciphertext, of whatever type the field has.
     pub fn is_encrypted(&self) -> bool {
         self.json["sops"].is_object()
+    }
+
+    /// Where the id is, or would be, among objects that are sorted by id.
+    pub fn position(sorted: &[Arc<Self>], id: &Id) -> Result<usize, usize> {
+        sorted.binary_search_by(|object| object.id.cmp(id))
+    }
+
+    pub fn find<'a>(sorted: &'a [Arc<Self>], id: &Id) -> Option<&'a Arc<Self>> {
+        Self::position(sorted, id).ok().map(|index| &sorted[index])
+    }
+
+    /// Splits sorted objects into runs of one kind in one namespace, and reads few of them to do so.
+    pub fn runs(mut sorted: &[Arc<Self>]) -> impl Iterator<Item = &[Arc<Self>]> {
+        std::iter::from_fn(move || {
+            let Id { kind, namespace, .. } = &sorted.first()?.id;
+            let length = sorted.partition_point(|it| it.id.kind == *kind && it.id.namespace == *namespace);
+            sorted.split_off(..length)
+        })
     }
 
     /// Moves the object into a namespace, or out of any if `namespace` is empty.

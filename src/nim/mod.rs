@@ -17,9 +17,9 @@ mod version;
 
 pub use adapt::{Adapted, adapt, log_noise};
 pub use model::{Model, Workload, models};
-pub use needs::{is_needed_by_others, references};
+pub use needs::{NEEDED_BY_OTHERS, references};
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, maker_of, protect, repairs, stores, volumes};
-pub use rules::{Context, attach, check_object, check_set, explanations, merge_repeats};
+pub use rules::{Context, attach, check_object, check_set, explanations, merge_repeats, tells_of_a_lack};
 pub use spec::same;
 pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};
@@ -40,6 +40,10 @@ pub const GPU: &str = "nvidia.com/gpu";
 /// What the operator adds to every spec that it writes back, beside empty maps and zeros.
 pub fn is_padding(key: &str, value: &serde_json::Value) -> bool {
     key == "scale" && *value == serde_json::json!({"hpa": {"maxReplicas": 0, "minReplicas": 1}})
+}
+
+pub fn declares_models(kind: &Kind) -> bool {
+    [SERVICE, PIPELINE].contains(kind) || is_nemo(kind)
 }
 
 pub fn is_nemo(kind: &Kind) -> bool {

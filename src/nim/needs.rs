@@ -21,10 +21,8 @@ pub enum Usage<'a> {
     Auth(&'a Value),
 }
 
-/// Whether a change to an object of this kind can break another that stays as it is.
-pub fn is_needed_by_others(kind: &Kind) -> bool {
-    [Kind::SECRET, Kind::CONFIG_MAP, Kind::PVC, CACHE].contains(kind)
-}
+/// A change to an object of these kinds can break another that stays as it is.
+pub const NEEDED_BY_OTHERS: [Kind; 4] = [Kind::SECRET, Kind::CONFIG_MAP, Kind::PVC, CACHE];
 
 /// What to look up in the cluster so that an object can be checked.
 pub fn references(object: &Value) -> Vec<Id> {

@@ -10,7 +10,7 @@ use super::fields;
 use super::mask::Mask;
 use super::outline::{self, OUTLINE, has_decrypted_values};
 use super::set::{MANAGER, PART_OF, Set};
-use super::takeover::{Takeover, other_manager, takeover, undeclared};
+use super::takeover::{Takeover, are_taken, other_manager, takeover, undeclared};
 use super::visible::Lens;
 use crate::manifest::{Config, FieldPath, Id, Json, Kind, Object, Step};
 use crate::nim;
@@ -214,6 +214,12 @@ impl Draft {
         lay_over(&mut overlaid, &self.body);
         FieldPath::from("metadata.managedFields").remove(&mut overlaid);
         overlaid
+    }
+
+    /// The change, if it only takes back values that someone else has overwritten. No dry run could say more of that.
+    pub fn reversal(&self, object: &Object, live: &Value) -> Option<Change> {
+        let change = self.may_apply_first().then(|| self.change(object, live, &self.overlay(live)))??;
+        are_taken(live, &change.fields).then_some(change)
     }
 
     pub fn is_due(&self) -> bool {

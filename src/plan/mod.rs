@@ -27,7 +27,7 @@ pub use fields::pack_field_sets;
 pub use interest::Interest;
 pub use mask::{maybe_decrypted, secrets_of};
 pub use normalize::{duplicates, normalize};
-pub use order::{Dependencies, Stage, Tier, dependencies, prerequisites, starts_a_model};
+pub use order::{Dependencies, Stage, Tier, dependencies, has_dependencies, prerequisites, starts_a_model};
 pub use outline::has_decrypted_values;
 pub use prune::{Fate, KEPT, fate, is_replaceable, lets_data_go, mass_deletion, opt_out};
 pub use record::{FORMAT, Record, Suspension, check_format};

@@ -104,10 +104,13 @@ pub fn prerequisites(object: &Object) -> Vec<Id> {
 /// For each object, those that must be ready before it is written.
 pub type Dependencies = BTreeMap<Id, Vec<Id>>;
 
+pub fn has_dependencies(object: &Object) -> bool {
+    object.json.annotation(DEPENDS_ON).is_some()
+}
+
 pub fn dependencies(objects: &[Arc<Object>]) -> (Dependencies, Vec<Finding>) {
     let (mut all, mut findings) = (Dependencies::new(), Vec::new());
-    let annotated: Vec<_> =
-        objects.iter().filter(|object| object.json.annotation(DEPENDS_ON).is_some()).collect();
+    let annotated: Vec<_> = objects.iter().filter(|object| has_dependencies(object)).collect();
     let mut by_name = BTreeMap::<&str, Vec<&Id>>::new();
     for object in objects.iter().filter(|_| !annotated.is_empty()) {
         by_name.entry(&object.id.name).or_default().push(&object.id);

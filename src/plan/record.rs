@@ -107,6 +107,13 @@ impl Record {
         }
     }
 
+    /// Lists a revision's report, unless it is listed.
+    pub fn enlist(&mut self, revision: &String) {
+        if !self.reports.contains(revision) {
+            self.reports.push(revision.clone());
+        }
+    }
+
     pub fn suspension_of(&self, id: &Id) -> Option<&Suspension> {
         self.suspended_objects.iter().find(|(suspended, _)| suspended == id).map(|(_, suspension)| suspension)
     }

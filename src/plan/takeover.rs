@@ -229,6 +229,14 @@ pub fn last_editor(live: &Value, paths: &[FieldPath]) -> Option<String> {
     editors.max_by_key(|owner| owner.entry["time"].time()).map(|owner| owner.manager().to_owned())
 }
 
+/// Whether each of these fields has passed from us to another manager, as an edit makes it do.
+pub fn are_taken(live: &Value, paths: &[FieldPath]) -> bool {
+    let (ours, others): (Vec<_>, Vec<_>) =
+        fields::owners(live).into_iter().partition(|owner| owner.manager() == MANAGER);
+    let is_with = |owners: &[Owner], path| owners.iter().any(|owner| owner.touches(path, live));
+    !paths.is_empty() && paths.iter().all(|path| is_with(&others, path) && !is_with(&ours, path))
+}
+
 /// A merge patch that restates all ownership in the object's own API version. The server converts the
 /// object to each owner's version, and fails if that one lacks a field.
 pub fn migrate_owners(live: &Value) -> Value {

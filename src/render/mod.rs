@@ -20,7 +20,7 @@ mod survey;
 mod tests;
 mod unstable;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -40,6 +40,9 @@ const MAX_SOURCE_BYTES: u64 = 512 << 20;
 pub struct Options {
     /// Charts are rendered for it. It wins over the one in `nimsync.yaml`.
     pub namespace: Option<String>,
+    /// Puts each object that names no namespace into the default one. Planning then needs no copy of it, unless
+    /// its kind turns out to have none.
+    pub fills_namespace: bool,
     /// Without it, encrypted objects stay as they are and are listed in [`Rendered::encrypted`].
     pub decrypt: bool,
     /// For a pull request: nothing is fetched or decrypted.
@@ -76,6 +79,17 @@ impl Rendered {
     pub fn may_pass(&self) -> bool {
         self.findings.iter().any(fault::may_pass)
     }
+
+    fn add(&mut self, output: &Output, is_spare: bool) {
+        if is_spare {
+            self.crds.extend(output.objects.iter().map(|crd| crd.json.clone()));
+        } else {
+            self.objects.extend(output.objects.iter().cloned());
+        }
+        self.encrypted.extend(output.encrypted.iter().cloned());
+        self.config.ignore.extend(output.unstable.iter().cloned());
+        self.findings.extend(output.findings.iter().cloned());
+    }
 }
 
 /// Renders again only the files, kustomizations and charts whose inputs changed since the last call.
@@ -83,8 +97,16 @@ pub struct Renderer {
     programs: Programs,
     /// By [`Part::name`].
     outputs: HashMap<String, (Digest, Arc<Output>)>,
-    /// `decrypt` and `untrusted`, as they were for `outputs`.
-    mode: (bool, bool),
+    /// As it was for `outputs`.
+    mode: Mode,
+}
+
+/// What outputs depend on, beside their files.
+#[derive(Default, PartialEq)]
+struct Mode {
+    decrypt: bool,
+    untrusted: bool,
+    namespace: Option<String>,
 }
 
 /// What one file, kustomization or chart gave.
@@ -104,6 +126,8 @@ struct Context<'a> {
     programs: &'a Programs,
     decrypt: bool,
     untrusted: bool,
+    /// For objects that name none.
+    namespace: Option<&'a str>,
     /// What the aliases of the files that were read so far stand for.
     aliased_bytes: AtomicU64,
 }
@@ -129,81 +153,96 @@ impl Default for Renderer {
 impl Renderer {
     /// Finds programs and keys by these variables instead of the process's own.
     pub fn with_environment(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
-        Self { programs: Programs::new(variables), outputs: HashMap::new(), mode: (false, false) }
+        Self { programs: Programs::new(variables), outputs: HashMap::new(), mode: Mode::default() }
     }
 
     /// Renders the folder or file at `path`. Blocks.
     pub fn render(&mut self, tree: &dyn Tree, path: &str, options: &Options) -> Rendered {
-        let mode = (options.decrypt && !options.untrusted, options.untrusted);
-        if std::mem::replace(&mut self.mode, mode) != mode {
+        let survey::Survey { config, parts, findings } = survey::survey(tree, path, options);
+        let namespace = config.default_namespace(options.namespace.as_deref());
+        let mode = Mode {
+            decrypt: options.decrypt && !options.untrusted,
+            untrusted: options.untrusted,
+            namespace: options.fills_namespace.then(|| namespace.to_owned()),
+        };
+        if std::mem::replace(&mut self.mode, mode) != self.mode {
             self.outputs.clear();
         }
-        let survey::Survey { config, parts, findings } = survey::survey(tree, path, options);
         let mut rendered = Rendered { config, findings, ..Rendered::default() };
-        let context = Context {
-            tree,
-            programs: &self.programs,
-            decrypt: mode.0,
-            untrusted: mode.1,
-            aliased_bytes: 0.into(),
-        };
-        let outputs = match self.outputs_of(&parts, &context) {
+        let outputs = match self.outputs_of(&parts, tree) {
             Ok(outputs) => outputs,
             Err(limit) => return Rendered { findings: vec![*limit], ..rendered },
         };
-        let mut kept = HashMap::with_capacity(parts.len());
-        for (part, (digest, output)) in parts.into_iter().zip(outputs) {
-            match part.job {
-                Job::Crds(_) => rendered.crds.extend(output.objects.iter().map(|crd| crd.json.clone())),
-                _ => rendered.objects.extend(output.objects.iter().cloned()),
-            }
-            rendered.encrypted.extend(output.encrypted.iter().cloned());
-            rendered.config.ignore.extend(output.unstable.iter().cloned());
-            rendered.findings.extend(output.findings.iter().cloned());
-            // A failure may be the machine's, so it is never remembered.
-            kept.extend(
-                digest.filter(|_| !has_errors(&output.findings)).map(|digest| (part.name, (digest, output))),
-            );
+        for (part, output) in parts.iter().zip(outputs) {
+            rendered.add(&output, matches!(part.job, Job::Crds(_)));
         }
-        self.outputs = kept;
+        if self.outputs.len() > parts.len() {
+            let names: HashSet<_> = parts.iter().map(|part| &part.name).collect();
+            self.outputs.retain(|name, _| names.contains(name));
+        }
         fault::deduplicate(&mut rendered.findings);
         rendered
     }
 
-    /// Each part's output, and the digest under which it may be kept.
-    fn outputs_of(
-        &self,
-        parts: &[Part],
-        context: &Context,
-    ) -> fault::Result<Vec<(Option<Digest>, Arc<Output>)>> {
-        let (bytes, objects) = (AtomicU64::new(parts.iter().map(Part::size).sum()), AtomicU64::new(0));
-        let within_limits = || match (bytes.load(Relaxed), objects.load(Relaxed)) {
+    /// Renders the parts whose outputs are not known, side by side.
+    fn outputs_of(&mut self, parts: &[Part], tree: &dyn Tree) -> fault::Result<Vec<Arc<Output>>> {
+        let load = Load { bytes: AtomicU64::new(parts.iter().map(Part::size).sum()), objects: 0.into() };
+        load.check()?;
+        let known = |part: &Part| {
+            let (digest, output) = self.outputs.get(&part.name)?;
+            (part.digest(tree)? == *digest).then(|| output.clone())
+        };
+        let mut outputs: Vec<_> = parts.iter().map(known).collect();
+        outputs.iter().flatten().for_each(|output| load.add(output));
+
+        let Mode { decrypt, untrusted, ref namespace } = self.mode;
+        let (programs, namespace) = (&self.programs, namespace.as_deref());
+        let context = Context { tree, programs, decrypt, untrusted, namespace, aliased_bytes: 0.into() };
+        let stale: Vec<_> = parts.iter().enumerate().filter(|(index, _)| outputs[*index].is_none()).collect();
+        let fresh = parallel::map(&stale, |(_, part)| -> fault::Result<_> {
+            load.check()?;
+            let digest = part.digest(tree);
+            let output = part.render(&context, self.outputs.get(&part.name).map(|(_, earlier)| &**earlier));
+            load.add(&output);
+            Ok((digest, Arc::new(output)))
+        });
+        load.check()?;
+        for ((index, part), fresh) in stale.into_iter().zip(fresh) {
+            let (digest, output) = fresh?;
+            // A failure may be the machine's, so it is never remembered.
+            match digest.filter(|_| !has_errors(&output.findings)) {
+                Some(digest) => self.outputs.insert(part.name.clone(), (digest, output.clone())),
+                None => self.outputs.remove(&part.name),
+            };
+            outputs[index] = Some(output);
+        }
+        Ok(outputs.into_iter().flatten().collect())
+    }
+}
+
+/// How much of its limits a source has used.
+struct Load {
+    bytes: AtomicU64,
+    objects: AtomicU64,
+}
+
+impl Load {
+    fn add(&self, output: &Output) {
+        self.bytes.fetch_add(output.growth, Relaxed);
+        self.objects.fetch_add(output.objects.len() as u64, Relaxed);
+    }
+
+    fn check(&self) -> fault::Result<()> {
+        match (self.bytes.load(Relaxed), self.objects.load(Relaxed)) {
             (bytes, _) if bytes > MAX_SOURCE_BYTES => Err(fault::limit("512 MiB")),
             (_, objects) if objects > MAX_OBJECTS as u64 => Err(fault::limit("100,000 objects")),
             _ => Ok(()),
-        };
-        let outputs = parallel::map(parts, |part| {
-            within_limits()?;
-            let (digest, output) = part.render(context, self.outputs.get(&part.name));
-            bytes.fetch_add(output.growth, Relaxed);
-            objects.fetch_add(output.objects.len() as u64, Relaxed);
-            Ok((digest, output))
-        });
-        within_limits()?;
-        outputs.into_iter().collect()
+        }
     }
 }
 
 impl Part {
-    fn render(
-        &self,
-        context: &Context,
-        earlier: Option<&(Digest, Arc<Output>)>,
-    ) -> (Option<Digest>, Arc<Output>) {
-        let digest = self.digest(context.tree);
-        if let Some((_, output)) = earlier.filter(|(known, _)| Some(*known) == digest) {
-            return (digest, output.clone());
-        }
+    fn render(&self, context: &Context, earlier: Option<&Output>) -> Output {
         let mut output = Output::default();
         let outcome = match &self.job {
             Job::File(input) | Job::Named(input) | Job::Crds(input) => {
@@ -213,14 +252,26 @@ impl Part {
             Job::Chart(build) => build::render(&**build, context, &mut output),
         };
         output.findings.extend(outcome.err().map(|finding| *finding));
-        if let Some((_, earlier)) = earlier {
+        if let Some(namespace) = context.namespace {
+            output.fill_namespace(namespace);
+        }
+        if let Some(earlier) = earlier {
             output.share_with(earlier);
         }
-        (digest, Arc::new(output))
+        output
     }
 }
 
 impl Output {
+    fn fill_namespace(&mut self, namespace: &str) {
+        for object in self.objects.iter_mut().filter(|object| object.id.namespace.is_empty()) {
+            Arc::make_mut(object).set_namespace(namespace);
+        }
+        for id in self.encrypted.iter_mut().filter(|id| id.namespace.is_empty()) {
+            id.namespace = namespace.to_owned();
+        }
+    }
+
     /// Hands out the same `Arc` for an object that did not change, so that later steps can skip it.
     fn share_with(&mut self, earlier: &Output) {
         let earlier: HashMap<_, _> = earlier.objects.iter().map(|object| (&object.id, object)).collect();

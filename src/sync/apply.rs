@@ -17,7 +17,7 @@ use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Mode, concurrently};
-use crate::manifest::{Id, Kind, Object};
+use crate::manifest::{Id, Json, Kind, Object};
 use crate::nim;
 use crate::plan::{self, Comparison, Stage, Terms, Tier};
 
@@ -152,8 +152,12 @@ impl Syncer {
             match answer {
                 Ok(live) => {
                     change.inspect(|change| tracing::info!(object = %object.id, "{}", change.action.done()));
-                    self.settled.insert(&object, &live);
+                    let is_outdated =
+                        self.mirror.live.get(&object.id).is_some_and(|it| live.is_older_than(it));
                     self.mirror.insert(live);
+                    if !is_outdated {
+                        self.settled.insert(&object, &self.mirror.live);
+                    }
                     self.tracks.note_write(&object.id, previous);
                     if let Some(interest) = self.interest.as_ref().filter(|_| object.id.kind == nim::CACHE) {
                         interest.affected(&object.id, None).for_each(|user| self.tracks.note_treatment(user));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::check::Finding;
+use crate::check::{Finding, Schemas};
 use crate::cluster::Cluster;
 use crate::manifest::Kind;
 use crate::render::{self, Capabilities, Rendered, Renderer};
@@ -37,6 +37,17 @@ pub struct Commit {
     pub spare_crds: Vec<Arc<Value>>,
 }
 
+impl Commit {
+    /// Its own CRDs win over those that are installed, and those over the ones kept for checks without a cluster.
+    pub fn schemas<'a>(
+        &'a self,
+        given: &'a [Arc<Value>],
+        installed: impl IntoIterator<Item = &'a Arc<Value>>,
+    ) -> Schemas {
+        self.spare_crds.iter().chain(given).chain(installed).chain(&self.own_crds).cloned().collect()
+    }
+}
+
 pub struct Loader {
     pub source: Arc<Source>,
     options: render::Options,
@@ -62,7 +73,7 @@ impl Loader {
     /// Lets charts see the cluster's version and kinds. The loader must then run outside the async runtime.
     pub fn for_cluster(mut self, cluster: &Cluster, decrypt: bool) -> Self {
         let (cluster, runtime) = (cluster.clone(), tokio::runtime::Handle::current());
-        self.options.decrypt = decrypt;
+        (self.options.decrypt, self.options.fills_namespace) = (decrypt, true);
         self.options.capabilities = Some(Arc::new(move || {
             if cluster.discovery().is_empty() {
                 runtime.block_on(cluster.discover()).map_err(|error| error.to_string())?;

@@ -1,12 +1,14 @@
 //! A commit's objects as they will be applied: normalized, adapted and checked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::Commit;
-use super::memo::Keyed;
+use super::doubts::Doubts;
+use super::memo::{Keyed, Memo};
+use super::roster::Roster;
 use crate::check::{Finding, Schemas, Scope, has_errors};
 use crate::manifest::{Config, Id, Kind, Live, Object};
 use crate::nim::gpus::{self, Ledger};
@@ -39,35 +41,25 @@ pub struct Assumptions<'a> {
     pub crds: &'a [Arc<Value>],
 }
 
-/// The default namespace, and for each kind whether it has one.
-type Placement = (String, BTreeMap<Kind, bool>);
-
 #[derive(Default)]
 pub(super) struct Memos {
-    normalized: Keyed<Placement, Result<Arc<Object>, Box<Finding>>>,
-    checked: Keyed<(Option<Operator>, Schemas), Vec<Finding>>,
-    /// The objects on which the checks of the whole set last found something.
-    faulted: BTreeSet<Id>,
+    checked: Keyed<(Option<Operator>, Schemas), Memo<Alone>>,
+    pub doubts: Doubts,
 }
 
-/// What is new in a pass.
-pub(super) struct News<'a> {
-    /// The objects that were not known to be as Git has them.
-    pub open: &'a [Arc<Object>],
-    /// Those that are indeed not, and those that leave.
-    pub touched: BTreeSet<&'a Id>,
+/// What an object shows by itself.
+struct Alone {
+    findings: Vec<Finding>,
+    has_dependencies: bool,
 }
 
 impl Desired {
     /// The whole way without a cluster. `base` is the commit that this one would replace.
     pub fn offline(commit: &Commit, assumed: &Assumptions, base: Option<&Desired>) -> Self {
-        let schemas = super::Platform::default().schemas(assumed.crds, commit);
-        let mut memos = Memos::default();
-        let mut desired =
-            Self::normalize(commit, assumed.namespace, &mut memos, |kind| is_namespaced(kind, &schemas));
+        let (mut desired, schemas) = (Self::unchecked(commit, assumed), commit.schemas(assumed.crds, []));
         desired.operator = super::Platform::default().operator(assumed.operator, &schemas);
         desired.adapt(&desired.objects.clone(), None);
-        desired.check_each(&mut memos, &schemas);
+        let has_dependencies = desired.check_each(&mut Memos::default(), &schemas);
         // Half a set would seem to lack what is only unreadable.
         if desired.is_whole {
             let (objects, operator) = (&desired.objects[..], desired.operator);
@@ -81,59 +73,33 @@ impl Desired {
                 schemas: &schemas,
                 kubernetes: None,
             };
-            desired.finish_checks(nim::check_set(&context));
+            desired.finish_checks(nim::check_set(&context), has_dependencies);
         }
         desired
     }
 
     /// Only as far as to know that the objects are a set: each well formed, and none twice.
     pub fn unchecked(commit: &Commit, assumed: &Assumptions) -> Self {
-        let schemas = super::Platform::default().schemas(assumed.crds, commit);
-        Self::normalize(commit, assumed.namespace, &mut Memos::default(), |kind| {
-            is_namespaced(kind, &schemas)
-        })
+        let (schemas, mut roster) = (commit.schemas(assumed.crds, []), Roster::default());
+        let namespace = commit.rendered.config.default_namespace(assumed.namespace);
+        roster.update(&commit.rendered, |kind| is_namespaced(kind, &schemas).then_some(namespace));
+        Self::new(commit, &roster)
     }
 
-    pub(super) fn normalize(
-        commit: &Commit,
-        namespace: Option<&str>,
-        memos: &mut Memos,
-        is_namespaced: impl Fn(&Kind) -> bool,
-    ) -> Self {
-        let rendered = &commit.rendered;
-        let namespace = namespace.or(rendered.config.namespace.as_deref()).unwrap_or("default");
-        let mut kinds = BTreeSet::new();
-        kinds.extend(rendered.objects.iter().map(|object| &object.id.kind));
-        let scopes: BTreeMap<_, _> =
-            kinds.into_iter().map(|kind| (kind.clone(), is_namespaced(kind))).collect();
-        let memo = memos.normalized.within((namespace.to_owned(), scopes.clone()));
-
-        let (mut objects, mut findings) = (Vec::new(), rendered.findings.clone());
-        let mut encrypted = BTreeSet::new();
-        for written in &rendered.objects {
-            match memo
-                .get(written, || plan::normalize(written, scopes[&written.id.kind].then_some(namespace)))
-            {
-                Ok(object) => {
-                    encrypted.extend(rendered.encrypted.contains(&written.id).then(|| object.id.clone()));
-                    objects.push(object.clone());
-                }
-                Err(finding) => findings.push(Finding::clone(finding)),
-            }
-        }
-        memo.end_round();
-        objects.sort_by(|a, b| a.id.cmp(&b.id));
-        findings.extend(plan::duplicates(&objects));
+    pub(super) fn new(commit: &Commit, roster: &Roster) -> Self {
+        let findings: Vec<_> = commit.rendered.findings.iter().chain(roster.findings()).cloned().collect();
         Self {
             is_whole: !has_errors(&findings),
             findings,
-            encrypted,
-            config: rendered.config.clone(),
-            ..Self::of(&commit.revision, objects)
+            encrypted: roster.encrypted(&commit.rendered),
+            config: commit.rendered.config.clone(),
+            ..Self::of(&commit.revision, roster.sorted.clone())
         }
     }
 
+    /// The objects must be sorted by id.
     pub(super) fn of(revision: &str, objects: Vec<Arc<Object>>) -> Self {
+        debug_assert!(objects.is_sorted_by_key(|object| &object.id));
         Self {
             revision: revision.to_owned(),
             objects,
@@ -155,7 +121,7 @@ impl Desired {
             let adapted = nim::adapt(object, self.operator, live);
             self.findings.extend(adapted.findings);
             if !Arc::ptr_eq(object, &adapted.object)
-                && let Ok(index) = self.objects.binary_search_by(|other| other.id.cmp(&object.id))
+                && let Ok(index) = Object::position(&self.objects, &object.id)
             {
                 self.objects[index] = adapted.object.clone();
             }
@@ -169,21 +135,17 @@ impl Desired {
     }
 
     /// Looks again only at the objects whose findings may have changed since the last pass.
+    /// `touched` are those that differ from the cluster, or leave it.
     pub(super) fn check_against(
         &mut self,
         memos: &mut Memos,
         schemas: &Schemas,
         live: &Live,
         kubernetes: Option<(u32, u32)>,
-        news: &News,
+        touched: &BTreeSet<&Id>,
     ) {
-        let mut subjects = self.objects.clone();
-        if !news.touched.iter().any(|id| nim::is_needed_by_others(&id.kind)) {
-            let mut ids: BTreeSet<&Id> = news.open.iter().map(|object| &object.id).collect();
-            ids.extend(&memos.faulted);
-            subjects.retain(|object| object.id.kind == nim::PIPELINE || ids.contains(&object.id));
-        }
-        let previous = |id: &Id| match self.get(id).filter(|_| !news.touched.contains(id)) {
+        let subjects = memos.doubts.subjects(self, live);
+        let previous = |id: &Id| match self.get(id).filter(|_| !touched.contains(id)) {
             // The same value, so that no rule looks for an edit among the defaults and the operator's rewrites.
             Some(same) if id.kind != nim::CACHE => Some(&same.json),
             _ => live.get(id),
@@ -198,30 +160,34 @@ impl Desired {
             kubernetes,
         };
         let findings = nim::check_set(&context);
-        memos.faulted = findings.iter().filter_map(|finding| finding.object.clone()).collect();
-        self.check_each(memos, schemas);
-        self.finish_checks(findings);
+        memos.doubts.settle(&findings, live);
+        let has_dependencies = self.check_each(memos, schemas);
+        self.finish_checks(findings, has_dependencies);
     }
 
-    fn check_each(&mut self, memos: &mut Memos, schemas: &Schemas) {
+    /// Says whether any of them waits for another.
+    fn check_each(&mut self, memos: &mut Memos, schemas: &Schemas) -> bool {
         let memo = memos.checked.within((self.operator, schemas.clone()));
-        for object in &self.objects {
-            self.findings
-                .extend_from_slice(memo.get(object, || nim::check_object(object, self.operator, schemas)));
-        }
-        memo.end_round();
+        memo.update(&self.objects, |object| Alone {
+            findings: nim::check_object(object, self.operator, schemas),
+            has_dependencies: plan::has_dependencies(object),
+        });
+        self.findings.extend(memo.results().flat_map(|alone| &alone.findings).cloned());
+        memo.results().any(|alone| alone.has_dependencies)
     }
 
-    fn finish_checks(&mut self, of_the_set: Vec<Finding>) {
-        let (dependencies, findings) = plan::dependencies(&[&self.objects[..], &self.absent].concat());
-        self.findings.extend(nim::merge_repeats(of_the_set).into_iter().chain(findings));
-        self.dependencies = dependencies;
+    fn finish_checks(&mut self, of_the_set: Vec<Finding>, has_dependencies: bool) {
+        self.findings.extend(nim::merge_repeats(of_the_set));
+        if has_dependencies || !self.absent.is_empty() {
+            let (dependencies, findings) = plan::dependencies(&[&self.objects[..], &self.absent].concat());
+            self.findings.extend(findings);
+            self.dependencies = dependencies;
+        }
     }
 
     /// An autoscaler counts if Git declares it, or if it is live and not a member that is leaving.
     pub(super) fn note_autoscalers(&mut self, live: &Live, set: &Set) {
-        let declared =
-            self.objects.iter().filter(|object| object.id.kind == Kind::HPA).map(|object| &object.json);
+        let declared = self.of_kind(Kind::HPA).map(|object| &object.json);
         self.autoscaled =
             plan::autoscaled(declared.chain(live.of_kind(&Kind::HPA).filter(|it| !set.owns(it))));
     }
@@ -252,6 +218,15 @@ impl Desired {
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.iter().chain(&self.absent)
+    }
+
+    pub(super) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
+        Object::runs(&self.objects).filter(move |run| run[0].id.kind == kind).flatten()
+    }
+
+    /// One object for each kind in each namespace.
+    pub(super) fn samples(&self) -> impl Iterator<Item = &Object> {
+        Object::runs(&self.objects).chain(Object::runs(&self.absent)).map(|run| &*run[0])
     }
 
     pub(super) fn terms<'a>(&'a self, set: &'a Set, adopt: bool) -> Terms<'a> {

@@ -7,11 +7,9 @@ use anyhow::{Result, bail};
 use futures::TryStreamExt;
 use tokio::time::{Instant, sleep};
 
-use super::desired::is_namespaced;
-use super::{Commit, Desired, Loader, Plan, Platform, Syncer};
-use crate::check::{Finding, has_errors};
+use super::{Commit, Loader, Plan, Platform, Syncer};
 use crate::cluster::{Lease, concurrently};
-use crate::manifest::{Id, Json, Kind, Object, did_you_mean};
+use crate::manifest::{Id, Kind};
 use crate::plan::Action;
 use crate::report::short;
 
@@ -107,63 +105,6 @@ impl Syncer {
 
     pub(super) fn allows(&self, id: &Id) -> bool {
         self.allows_namespace(if id.kind == Kind::NAMESPACE { &id.name } else { &id.namespace })
-    }
-
-    /// Puts each object in its namespace, and refuses those that this set or this cluster cannot have.
-    pub(super) async fn normalize(&mut self, commit: &Commit) -> Result<Desired> {
-        let own = Platform::default().schemas(&[], commit);
-        let defined: BTreeSet<_> = commit.own_crds.iter().map(|crd| Kind::defined_by(crd)).collect();
-        let written = &commit.rendered.objects;
-        let mut discovery = self.cluster.discovery();
-        if written.iter().any(|object| !discovery.serves(object)) {
-            self.relearn().await?;
-            discovery = self.cluster.discovery();
-        }
-        let scope = |kind: &Kind| {
-            discovery.preferred(kind).map_or_else(|| is_namespaced(kind, &own), |it| it.is_namespaced)
-        };
-        let mut desired =
-            Desired::normalize(commit, self.options.namespace.as_deref(), &mut self.memos, scope);
-
-        let unknown_kind = |object: &Object| {
-            let (kind, version) = (&object.id.kind, object.json["apiVersion"].text());
-            let served: Vec<_> =
-                discovery.versions(kind).iter().map(|resource| &*resource.api_version).collect();
-            let namesake = discovery.all().find(|resource| resource.kind.name == kind.name);
-            let install = "install the operator that defines it, or add its CRD to the repository";
-            let (field, fix) = match namesake {
-                _ if !served.is_empty() => ("apiVersion", format!("it serves {}", served.join(" and "))),
-                Some(resource) => ("apiVersion", format!("did you mean `{}`?", resource.api_version)),
-                None => ("kind", did_you_mean(&kind.name, discovery.all().map(|it| &*it.kind.name), install)),
-            };
-            Finding::error("unknown-kind", format!("the cluster has no kind {} in {version}", kind.name))
-                .on(object, field)
-                .fix(fix)
-        };
-        for object in &desired.objects {
-            let Id { kind, namespace, name } = &object.id;
-            if !discovery.serves(object) && !defined.contains(kind) && !discovery.is_stale(kind) {
-                desired.findings.push(unknown_kind(object));
-            } else if !self.allows(&object.id) {
-                let allowed = Vec::from_iter(self.options.allowed_namespaces.iter().cloned()).join(", ");
-                let message =
-                    format!("{} is outside the namespaces that this set may use: {allowed}", object.id);
-                desired
-                    .findings
-                    .push(Finding::error("namespace-not-allowed", message).on(object, "metadata.namespace"));
-            } else if [Kind::CONFIG_MAP, Kind::LEASE].contains(kind)
-                && *namespace == self.store.set.namespace
-                && name.starts_with("nimsync-")
-            {
-                // Otherwise a commit could approve itself, forge a report, or overwrite another set's record.
-                let message = format!("{} has a name that is kept for nimsync's own state", object.id);
-                desired.findings.push(
-                    Finding::error("reserved-name", message).on(object, "metadata.name").fix("rename it"),
-                );
-            }
-        }
-        desired.is_whole &= !has_errors(&desired.findings);
-        Ok(desired)
     }
 
     /// Forgets what was known of the cluster's kinds and operator.

@@ -92,7 +92,7 @@ impl Syncer {
         let followed = self.follow(&desired).await;
         desired.operator = self.platform.installed_operator(self.options.operator);
         self.tracks = Default::default();
-        self.tracks.follow(&desired, &self.mirror.live);
+        self.tracks.follow(&desired, &self.mirror.live, None);
         self.enforced = Some(Arc::new(desired));
         followed?;
         self.observe().await

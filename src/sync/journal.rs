@@ -69,6 +69,12 @@ impl Journal {
         report.findings.push(Finding::note("deletions-put-off", message));
     }
 
+    /// The stored report of the commit in force, if the last pass was not its first.
+    pub fn resumed(&self) -> Option<&Report> {
+        let planned = self.planned.as_ref().filter(|_| self.is_resumed)?;
+        self.stored.iter().find(|report| report.commit == planned.commit)
+    }
+
     fn tell(&self, notice: Notice) {
         self.listeners.iter().for_each(|listener| drop(listener.send(notice.clone())));
     }
@@ -130,7 +136,7 @@ impl Syncer {
         let is_resumed = earlier.as_ref() == Some(revision);
         self.note_unclosed(revision);
         let mut scope = Record::default();
-        scope.cover(desired.all().map(|object| &object.id));
+        scope.cover(desired.samples().map(|object| &object.id));
         let start = |record: &mut Record| {
             // Our own write is there already if only its answer was lost.
             let is_expected = record.applied == earlier || record.applied.as_ref() == Some(revision);
@@ -170,17 +176,15 @@ impl Syncer {
         if self.store.record.reports.contains(&commit.revision) {
             self.recall(&commit.revision).await?;
         }
-        let add = |record: &mut Record| {
+        let make_newest = |record: &mut Record| {
             // One that had its turn before is the newest again, unless it is only being enforced.
             record
                 .reports
                 .retain(|other| *other != commit.revision || record.applied.as_ref() == Some(other));
-            record
-                .reports
-                .extend((!record.reports.contains(&commit.revision)).then(|| commit.revision.clone()));
+            record.enlist(&commit.revision);
             Ok(())
         };
-        self.store.update(add).await?;
+        self.store.update(make_newest).await?;
         report.cluster = self.cluster_name();
         if self.store.record.applied.as_ref() != Some(&commit.revision) {
             // A branch can return to a commit that was ready once, and of which nothing is in force now.
@@ -255,9 +259,7 @@ impl Syncer {
             self.report().filter(|report| self.has_unsaved_news() && is_in_force(report))
         {
             self.close_overtaken().await?;
-            if let Some(stored) =
-                self.journal.stored.iter().find(|it| it.commit == report.commit && self.journal.is_resumed)
-            {
+            if let Some(stored) = self.journal.resumed() {
                 report.continue_from(stored);
             }
             self.save(report).await?;

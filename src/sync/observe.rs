@@ -82,11 +82,10 @@ impl Syncer {
                 }
             }
             if has_moved {
-                let waiting = self.tracks.open().filter(|(_, track)| track.standing == Standing::Waiting);
-                self.tracks.dirty = waiting.map(|(id, _)| id.clone()).collect();
+                self.tracks.dirty = self.tracks.having(&Standing::Waiting).cloned().collect();
             }
         }
-        let is_deleting = || self.tracks.open().any(|(_, track)| track.standing == Standing::Leaving);
+        let is_deleting = || self.tracks.having(&Standing::Leaving).next().is_some();
         if has_emptied && !self.options.preview && !is_deleting() {
             self.narrow(desired).await
         } else {
@@ -156,9 +155,9 @@ impl Syncer {
 
     /// Applies the objects that need wait no longer, and says whether there were any.
     async fn release(&mut self, desired: &Desired) -> Result<bool> {
-        let waiting = self.tracks.open().filter(|(_, track)| track.standing == Standing::Waiting);
-        let free = waiting.filter(|(id, _)| self.may_write(id) && self.obstacle(desired, id).is_none());
-        let objects: Vec<_> = free.filter_map(|(id, _)| desired.get(id).cloned()).collect();
+        let waiting = self.tracks.having(&Standing::Waiting);
+        let free = waiting.filter(|id| self.may_write(id) && self.obstacle(desired, id).is_none());
+        let objects: Vec<_> = free.filter_map(|id| desired.get(id).cloned()).collect();
         if objects.is_empty() {
             return Ok(false);
         }

@@ -50,7 +50,7 @@ impl Syncer {
     /// Whether the server refused a write or a list, which only another pass tries again.
     pub fn needs_retry(&self) -> bool {
         self.tracks.has_refusals()
-            || self.tracks.open().any(|(_, track)| track.repair_fault.is_some())
+            || self.tracks.unfinished().any(|(_, track)| track.repair_fault.is_some())
             || self.mirror.gaps().any(|(_, error)| !error.is_denied())
     }
 

@@ -74,10 +74,12 @@ impl Plan {
         Self { steps, leaving, former, ..Self::unworkable(desired) }
     }
 
-    pub(super) fn weigh(&mut self, live: &Live) {
-        let mut ledger = self.desired.ledger(&self.former.objects(&self.desired), Some(live));
-        self.desired.findings.append(&mut ledger.findings);
-        self.ledger = ledger;
+    /// Counts the GPUs, and returns what the ledger finds.
+    pub(super) fn weigh(&mut self, live: &Live) -> Vec<Finding> {
+        // Nothing was read for a commit that is no set, so the mirror shows only what earlier ones needed.
+        let live = self.desired.is_whole.then_some(live);
+        self.ledger = self.desired.ledger(&self.former.objects(&self.desired), live);
+        std::mem::take(&mut self.ledger.findings)
     }
 
     /// Adds what the server said to the dry runs, for commands that go no further.

@@ -54,10 +54,8 @@ impl Platform {
         Ok(())
     }
 
-    /// The commit's own CRDs win over the cluster's, and those over the ones kept for checks without a cluster.
     pub fn schemas(&self, given: &[Arc<Value>], commit: &Commit) -> Schemas {
-        let spare = commit.spare_crds.iter().chain(given);
-        spare.chain(self.crds.values().flatten()).chain(&commit.own_crds).cloned().collect()
+        commit.schemas(given, self.crds.values().flatten())
     }
 
     pub fn operator(&self, given: Option<Version>, schemas: &Schemas) -> Option<Operator> {

@@ -42,11 +42,11 @@ impl Syncer {
         objects: &[Arc<Object>],
         unseen: &Unseen,
     ) -> Result<Vec<Step>> {
-        let is_settled = |object| self.settled.holds(object, &self.mirror.live);
         let doubted: BTreeSet<&Id> =
             desired.findings.iter().filter(|it| is_schema_error(it)).flat_map(|it| &it.object).collect();
-        let open =
-            objects.iter().filter(|object| !is_settled(object) && !desired.encrypted.contains(&object.id));
+        let open = objects
+            .iter()
+            .filter(|object| !self.settled.holds(object) && !desired.encrypted.contains(&object.id));
         let previews = open.map(async |object| {
             let step = match unseen.get(&object.id) {
                 Some(error) => {
@@ -63,9 +63,9 @@ impl Syncer {
 
         let mut steps = Vec::new();
         for (object, step) in previews {
-            match (step, self.mirror.live.get(&object.id)) {
-                (Some(step), _) => steps.push(step),
-                (None, live) => live.into_iter().for_each(|live| self.settled.insert(object, live)),
+            match step {
+                Some(step) => steps.push(step),
+                None => self.settled.insert(object, &self.mirror.live),
             }
         }
         steps.sort_by(|a, b| a.object.id.cmp(&b.object.id));

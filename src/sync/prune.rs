@@ -192,7 +192,7 @@ impl Syncer {
             return Ok(());
         }
         let mut new = Record::default();
-        new.cover(desired.all().map(|object| &object.id));
+        new.cover(desired.samples().map(|object| &object.id));
         if old.kinds.is_subset(&new.kinds) && old.namespaces.is_subset(&new.namespaces) {
             return Ok(());
         }

@@ -8,7 +8,6 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use tokio::task::spawn_blocking;
 
-use super::desired::News;
 use super::preview::{Step, Way};
 use super::{Assumptions, Commit, Desired, Loader, Plan, Syncer};
 use crate::check::{Finding, has_errors};
@@ -101,7 +100,7 @@ impl Syncer {
     /// Like [`Self::plan`], but it looks up nothing that the commit names, and compares it only with members
     /// that hold no secret. All else is tried as if it were new, whether it exists or not.
     async fn plan_untrusted(&mut self, commit: &Commit, base: &Desired, current: &Desired) -> Result<Plan> {
-        let mut desired = self.normalize(commit).await?;
+        let mut desired = self.admit(commit).await?;
         if has_errors(&desired.findings) {
             return Ok(Plan::unworkable(desired));
         }
@@ -109,7 +108,9 @@ impl Syncer {
         let homes = self.store.record.namespaces.clone();
         let is_at_home = |id: &Id| homes.contains(&id.namespace);
         let models = desired.objects.iter().filter(|it| it.id.kind.group == nim::GROUP && is_at_home(&it.id));
-        self.follow(&Desired::of("", current.all().chain(models).cloned().collect())).await?;
+        let mut followed: Vec<_> = current.all().chain(models).cloned().collect();
+        followed.sort_by(|a, b| a.id.cmp(&b.id));
+        self.follow(&Desired::of("", followed)).await?;
         let kinds: BTreeSet<_> = desired.objects.iter().map(|object| &object.id.kind).collect();
         self.platform.learn(&self.cluster, &kinds).await?;
         self.hide_strangers();
@@ -120,9 +121,16 @@ impl Syncer {
             }
         }
         let schemas = self.take_terms(commit, &mut desired);
+        self.memos.doubts.turn_to(&desired, &desired.objects);
         let all = desired.adapt(&desired.objects.clone(), Some(&self.mirror.live));
-        let news = News { open: &all, touched: all.iter().map(|object| &object.id).collect() };
-        desired.check_against(&mut self.memos, &schemas, &self.mirror.live, self.platform.kubernetes, &news);
+        let touched = all.iter().map(|object| &object.id).collect();
+        desired.check_against(
+            &mut self.memos,
+            &schemas,
+            &self.mirror.live,
+            self.platform.kubernetes,
+            &touched,
+        );
         desired.weigh(&desired.replaces(base), Some(&self.mirror.live));
 
         let is_changed = |object: &Object| base.get(&object.id).is_none_or(|old| old.json != object.json);

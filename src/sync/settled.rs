@@ -1,21 +1,27 @@
 //! Remembers which objects are as Git has them, so that a pass works only on the others.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Desired;
-use crate::manifest::{Id, Ignore, Json, Live, Object};
+use crate::manifest::{Id, Ignore, Json, Live, Object, Stamp};
 use crate::nim::Operator;
 use crate::plan::{self, Comparison, Terms};
 
 #[derive(Default)]
 pub struct Settled {
-    /// Each with the live version that was found to match it.
-    objects: HashMap<Id, (Arc<Object>, String)>,
+    objects: BTreeMap<Id, Match>,
     /// All else that adapting and comparing depend on.
     terms: (Option<Operator>, Vec<Ignore>, BTreeSet<Id>),
+}
+
+/// An object, and the live version that was found to match it.
+struct Match(Arc<Object>, Stamp);
+
+impl Match {
+    fn holds(&self, object: &Arc<Object>) -> bool {
+        self.1.is_current() && (Arc::ptr_eq(&self.0, object) || self.0.json == object.json)
+    }
 }
 
 impl Settled {
@@ -23,33 +29,44 @@ impl Settled {
     pub fn turn_to(&mut self, desired: &Desired) {
         let terms = (desired.operator, desired.config.ignore.clone(), desired.autoscaled.clone());
         if self.terms != terms {
-            *self = Self { objects: HashMap::new(), terms };
+            *self = Self { objects: BTreeMap::new(), terms };
         }
     }
 
-    pub fn holds(&self, object: &Arc<Object>, live: &Live) -> bool {
-        self.objects.get(&object.id).is_some_and(|(known, version)| {
-            (Arc::ptr_eq(known, object) || known.json == object.json)
-                && live.get(&object.id).is_some_and(|it| it.resource_version() == version)
-        })
+    pub fn holds(&self, object: &Arc<Object>) -> bool {
+        self.objects.get(&object.id).is_some_and(|found| found.holds(object))
+    }
+
+    /// Those of the sorted objects for which it does not hold. It walks both lists in step, and reads no
+    /// object that is the very same as before.
+    pub fn open(&self, sorted: &[Arc<Object>]) -> Vec<Arc<Object>> {
+        let mut known = self.objects.iter().peekable();
+        let mut holds = |object: &Arc<Object>| {
+            while known.next_if(|(id, it)| !Arc::ptr_eq(&it.0, object) && **id < object.id).is_some() {}
+            let found = known.next_if(|(id, it)| Arc::ptr_eq(&it.0, object) || **id == object.id);
+            found.is_some_and(|(_, it)| it.holds(object))
+        };
+        sorted.iter().filter(|object| !holds(object)).cloned().collect()
     }
 
     /// Settles the objects for which the local comparison is enough, and returns the rest.
     pub fn sift(&mut self, objects: &[Arc<Object>], live: &Live, terms: Terms) -> Vec<Arc<Object>> {
         let mut is_current = |object: &Arc<Object>| {
             let Some(found) = live.get(&object.id).filter(|it| !it.is_terminating()) else { return false };
-            let is_current = self.holds(object, live)
+            let is_current = self.holds(object)
                 || matches!(plan::compare(object, Some(found), terms), Comparison::Current);
             if is_current {
-                self.insert(object, found);
+                self.insert(object, live);
             }
             is_current
         };
         objects.iter().filter(|object| !is_current(object)).cloned().collect()
     }
 
-    pub fn insert(&mut self, object: &Arc<Object>, live: &Value) {
-        self.objects.insert(object.id.clone(), (object.clone(), live.resource_version().to_owned()));
+    /// Notes that the object matches what is live now.
+    pub fn insert(&mut self, object: &Arc<Object>, live: &Live) {
+        let found = live.stamp(&object.id).map(|stamp| (object.id.clone(), Match(object.clone(), stamp)));
+        self.objects.extend(found);
     }
 
     pub fn remove(&mut self, id: &Id) {

@@ -36,13 +36,16 @@ impl Syncer {
         };
         let strangers: Vec<Id> =
             open.iter().map(|object| &object.id).filter(|id| !is_known(id)).cloned().collect();
-        let needed = open.iter().flat_map(|object| nim::references(&object.json));
-        // An edit that adds no need asks for nothing, unless something was missing.
-        let had = |id: &Id| self.enforced.as_ref()?.get(id).map(|old| nim::references(&old.json));
-        let is_as_before = open.iter().all(|object| had(&object.id) == Some(nim::references(&object.json)));
-        let needed =
-            needed.filter(|id| !is_as_before || live.get(id).is_none()).chain(live.absent().cloned());
-        let needed: BTreeSet<Id> = needed.filter(|id| !is_known(id) && desired.get(id).is_none()).collect();
+        let mut needed = BTreeSet::new();
+        for object in self.memos.doubts.subjects(desired, live) {
+            let needs = nim::references(&object.json);
+            // An edit that adds no need asks for nothing, unless something was missing.
+            let old = self.enforced.as_ref().and_then(|enforced| enforced.get(&object.id));
+            let is_as_before = !self.memos.doubts.is_lacking(&object.id)
+                && old.is_some_and(|old| Arc::ptr_eq(old, &object) || nim::references(&old.json) == needs);
+            needed.extend(needs.into_iter().filter(|id| !is_as_before || live.get(id).is_none()));
+        }
+        needed.retain(|id| !is_known(id) && desired.get(id).is_none());
 
         let (members, references) =
             tokio::join!(look_up(&self.cluster, &strangers), look_up(&self.cluster, &needed));
@@ -78,34 +81,31 @@ impl Syncer {
 
     /// Lists and watches the set's kinds, past and wanted, and those that their verdicts read.
     pub(super) async fn follow(&mut self, desired: &Desired) -> Result<()> {
-        let enforced = self.enforced.clone();
-        let edits = enforced.as_ref().and_then(|enforced| desired.edits_of(enforced));
         // The commit in force stays so if this one fails.
-        let others = enforced.iter().filter(|_| edits.is_none()).flat_map(|enforced| enforced.all());
-        let objects: Vec<_> = others.chain(desired.all()).map(Arc::as_ref).collect();
+        let enforced = self.enforced.clone();
+        let commits = || enforced.as_deref().into_iter().chain([desired]);
         let mut scope = self.store.record.clone();
-        scope.cover(objects.iter().map(|object| &object.id));
+        scope.cover(commits().flat_map(Desired::samples).map(|object| &object.id));
         scope.namespaces.retain(|namespace| self.allows_namespace(namespace));
-        let is_covered = |interest: &Arc<Interest>| {
-            edits.as_ref().is_some_and(|edits| {
-                interest.includes(&Interest::new(&self.store.set, &scope, edits.iter().copied()))
-            })
-        };
-        let interest = match self.interest.clone().filter(is_covered) {
-            Some(interest) => interest,
-            None => {
-                let old = enforced
-                    .iter()
-                    .filter(|_| edits.is_some())
-                    .flat_map(|enforced| enforced.all())
-                    .map(Arc::as_ref);
-                self.take_interest(Interest::new(&self.store.set, &scope, old.chain(objects.iter().copied())))
+        let edits = enforced.as_ref().and_then(|enforced| desired.edits_of(enforced));
+        let of_edits = edits.map(|edits| Interest::new(&self.store.set, &scope, edits.into_iter()));
+        let interest = match self.interest.clone().zip(of_edits) {
+            Some((interest, of_edits)) if interest.includes(&of_edits) => interest,
+            _ => {
+                let objects = commits().flat_map(Desired::all).map(Arc::as_ref);
+                let mut interest = Interest::new(&self.store.set, &scope, objects);
+                // A commit that takes the last model away still tells how many GPUs there are.
+                if !self.options.partial_view && scope.kinds.iter().any(nim::declares_models) {
+                    interest.related.extend([Kind::NODE, Kind::POD]);
+                }
+                self.take_interest(interest)
             }
         };
 
         let discovery = self.cluster.discovery();
-        let firsts = objects.chunk_by(|a, b| a.id.kind == b.id.kind).map(|run| run[0]);
-        let written: BTreeMap<&Kind, &Value> = firsts.map(|object| (&object.id.kind, &object.json)).collect();
+        let samples = commits().flat_map(Desired::samples);
+        let written: BTreeMap<&Kind, &Value> =
+            samples.map(|object| (&object.id.kind, &object.json)).collect();
         let want = |kind: &Kind| {
             let resource =
                 written.get(kind).and_then(|json| discovery.of(json)).or(discovery.preferred(kind))?;

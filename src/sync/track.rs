@@ -1,6 +1,6 @@
 //! Where each object of the commit in force stands.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,10 +11,13 @@ use crate::health::{self, Scene, State, Verdict};
 use crate::manifest::{Id, Json, Live};
 use crate::nim;
 use crate::plan::MANAGER;
-use crate::report::{self, Entry};
+use crate::report::{self, Entry, Report};
 
 /// For a fault that may pass by itself.
 const GRACE: SignedDuration = SignedDuration::from_secs(8);
+
+/// How many of the latest objects a tick judges again, and how many of the others.
+const PER_TICK: usize = 50;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Standing {
@@ -38,8 +41,10 @@ pub struct Track {
     failing_since: Option<Timestamp>,
     /// None while it is ready or stopped.
     unsettled_at: Option<Timestamp>,
-    /// Why it was failing before this commit.
+    /// Why it was failing before this pass.
     old_failure: Option<String>,
+    /// It has been failing since before this commit, and for a cause that the commit did not bring.
+    is_inherited: bool,
     /// The last write that may mend that failure.
     treated_at: Option<Timestamp>,
 }
@@ -51,6 +56,12 @@ pub struct Tracks {
     pub dirty: BTreeSet<Id>,
     progressing: BTreeSet<Id>,
     failed: BTreeSet<Id>,
+    /// Not written, refused, leaving, or with a repair that failed.
+    unfinished: BTreeSet<Id>,
+    /// The last to be written or given a grace, whose short waits must end on time.
+    latest: VecDeque<Id>,
+    /// The last of the others that a tick judged again.
+    turn: Id,
     /// Their verdicts have changed, and nobody has been told.
     news: BTreeSet<Id>,
     /// The pass has not come to its deletions, or broke off before their end.
@@ -75,6 +86,7 @@ impl Track {
             failing_since: applied_at,
             unsettled_at: Some(Timestamp::MIN),
             old_failure: None,
+            is_inherited: false,
             treated_at: None,
         }
     }
@@ -92,36 +104,43 @@ impl Track {
 }
 
 impl Tracks {
-    /// Turns to another commit, and notes what was failing before it.
-    pub fn follow(&mut self, desired: &Desired, live: &Live) {
-        if !self.all.keys().eq(desired.all().map(|object| &object.id)) {
-            let is_over = |id: &Id, track: &Track| {
+    /// Turns to a commit, and notes what was failing before it. `earlier` is its report, if it is in force already.
+    pub fn follow(&mut self, desired: &Desired, live: &Live, earlier: Option<&Report>) {
+        let inherited = earlier.map(|report| {
+            BTreeSet::from_iter(report.objects.iter().filter(|it| it.already_failing).map(|it| &it.id))
+        });
+        let has_same_ids = self.all.keys().eq(desired.all().map(|object| &object.id));
+        if !has_same_ids {
+            let is_over = |(id, track): &(&Id, &Track)| {
                 desired.declared(id).is_none() && track.standing != Standing::Leaving
             };
-            for id in Vec::from_iter(
-                self.all.iter().filter(|(id, track)| is_over(id, track)).map(|(id, _)| id.clone()),
-            ) {
+            for id in Vec::from_iter(self.all.iter().filter(is_over).map(|(id, _)| id.clone())) {
                 self.remove(&id);
             }
         }
-        for (id, track) in &mut self.all {
+        for track in self.all.values_mut() {
             let is_failing = track.verdict.state == State::Failed && track.standing == Standing::Applied;
             track.old_failure = is_failing.then(|| track.verdict.reason.clone());
-            let is_unfinished = track.standing != Standing::Applied || track.repair_fault.is_some();
-            if is_unfinished && desired.declared(id).is_some() {
-                track.standing = Standing::Applied;
-                self.dirty.insert(id.clone());
+            if inherited.is_none() {
+                (track.is_inherited, track.treated_at) = (is_failing, None);
             }
         }
-        let mut is_known = Id::among(self.all.keys());
-        let present = desired.objects.iter().filter(move |object| !is_known(&object.id));
-        let new: Vec<_> =
-            present.chain(desired.absent.iter().filter(|it| !self.all.contains_key(&it.id))).collect();
+        for id in self.unfinished.clone().into_iter().filter(|id| desired.declared(id).is_some()) {
+            self.all.get_mut(&id).expect("it has a standing").standing = Standing::Applied;
+            self.note_progress(&id);
+            self.dirty.insert(id);
+        }
+        if has_same_ids {
+            return;
+        }
+        let new: Vec<_> = desired.all().filter(|object| !self.all.contains_key(&object.id)).collect();
         for id in new.into_iter().map(|object| &object.id) {
             let mut track = Track::new(live.get(id));
             let verdict =
                 live.get(id).map(|object| nim::verdict(object, &track.scene(live), desired.operator));
             track.old_failure = verdict.filter(|it| it.state == State::Failed).map(|it| it.reason);
+            track.is_inherited =
+                inherited.as_ref().map_or(track.old_failure.is_some(), |ids| ids.contains(id));
             self.all.insert(id.clone(), track);
             self.stand(id, Standing::Applied);
         }
@@ -140,7 +159,7 @@ impl Tracks {
     }
 
     pub fn has_refusals(&self) -> bool {
-        self.failed.iter().chain(&self.dirty).any(|id| self.is_refused(id))
+        self.unfinished.iter().any(|id| self.is_refused(id))
     }
 
     /// Whatever was said of the object before no longer holds.
@@ -150,6 +169,23 @@ impl Tracks {
         self.failed.remove(id);
         self.progressing.insert(id.clone());
         self.dirty.insert(id.clone());
+        self.note_progress(id);
+    }
+
+    fn note_progress(&mut self, id: &Id) {
+        match self
+            .get(id)
+            .is_some_and(|track| track.standing != Standing::Applied || track.repair_fault.is_some())
+        {
+            true => self.unfinished.insert(id.clone()),
+            false => self.unfinished.remove(id),
+        };
+    }
+
+    fn note_latest(&mut self, id: &Id) {
+        self.latest.retain(|other| other != id);
+        self.latest.push_front(id.clone());
+        self.latest.truncate(PER_TICK);
     }
 
     pub fn note_write(&mut self, id: &Id, previous: Option<Arc<Value>>) {
@@ -164,6 +200,7 @@ impl Tracks {
         if let Some(track) = self.all.get_mut(id) {
             (track.treated_at, track.failing_since) = (Some(Timestamp::now()), None);
             self.dirty.insert(id.clone());
+            self.note_latest(id);
         }
     }
 
@@ -180,11 +217,14 @@ impl Tracks {
 
     pub fn note_repair(&mut self, id: &Id, fault: Option<String>) {
         self.all.get_mut(id).into_iter().for_each(|track| track.repair_fault.clone_from(&fault));
+        self.note_progress(id);
     }
 
     pub fn remove(&mut self, id: &Id) {
         self.all.remove(id);
-        for ids in [&mut self.dirty, &mut self.progressing, &mut self.failed, &mut self.news] {
+        for ids in
+            [&mut self.dirty, &mut self.progressing, &mut self.failed, &mut self.unfinished, &mut self.news]
+        {
             ids.remove(id);
         }
         self.version += 1;
@@ -198,11 +238,15 @@ impl Tracks {
         track.unsettled_at = (verdict.state > State::Ready).then(|| track.unsettled_at.unwrap_or(now));
         let is_recent = |time: Option<Timestamp>| time.is_some_and(|time| now.duration_since(time) < GRACE);
         let is_old = track.old_failure.as_ref() == Some(&verdict.reason);
-        if verdict.may_pass && is_recent(track.failing_since) || is_old && is_recent(track.treated_at) {
+        let has_grace =
+            verdict.may_pass && is_recent(track.failing_since) || is_old && is_recent(track.treated_at);
+        if has_grace {
             verdict.state = State::Progressing;
         }
         if verdict.state <= State::Ready {
-            track.previous = None;
+            (track.previous, track.is_inherited) = (None, false);
+        } else if verdict.state == State::Failed && !is_old && track.treated_at.is_some() {
+            track.is_inherited = false;
         }
         for (ids, state) in [(&mut self.progressing, State::Progressing), (&mut self.failed, State::Failed)] {
             if verdict.state == state {
@@ -215,12 +259,29 @@ impl Tracks {
             self.news.insert(id.clone());
             self.version += 1;
         }
-        std::mem::replace(&mut track.verdict, verdict).state != track.verdict.state
+        let has_moved = std::mem::replace(&mut track.verdict, verdict).state != track.verdict.state;
+        if has_grace {
+            self.note_latest(id);
+        }
+        has_moved
     }
 
-    /// Time alone can change these verdicts.
+    /// Time alone can change these verdicts. Where there are many, they take turns.
     pub fn doubt_progressing(&mut self) {
-        self.dirty.extend(self.progressing.iter().cloned());
+        let (later, earlier) = (self.progressing.range(&self.turn..), self.progressing.range(..&self.turn));
+        let due: Vec<_> = later.chain(earlier).take(PER_TICK).cloned().collect();
+        self.turn = due.last().cloned().unwrap_or_default();
+        self.dirty.extend(due);
+        self.dirty.extend(self.latest.iter().filter(|id| self.progressing.contains(id)).cloned());
+    }
+
+    /// Those that still need a write, or whose deletion is not over.
+    pub fn unfinished(&self) -> impl Iterator<Item = (&Id, &Track)> {
+        self.unfinished.iter().map(|id| (id, &self.all[id]))
+    }
+
+    pub fn having<'a>(&'a self, standing: &'a Standing) -> impl Iterator<Item = &'a Id> {
+        self.unfinished().filter(move |(_, track)| track.standing == *standing).map(|(id, _)| id)
     }
 
     /// Neither ready nor stopped.
@@ -255,7 +316,7 @@ fn entry(id: &Id, track: &Track) -> Entry {
         id: id.clone(),
         state: *state,
         reason: reason.clone(),
-        already_failing: track.old_failure.is_some() && *state == State::Failed,
+        already_failing: track.is_inherited && *state == State::Failed,
         unapplied: matches!(track.standing, Standing::Waiting | Standing::Refused(_)),
     }
 }
@@ -279,6 +340,22 @@ mod tests {
         tracks.judge(&id, Verdict::ready(""));
         tracks.judge(&id, wait(&tracks));
         assert_eq!(wait(&tracks).state, State::Progressing);
+    }
+
+    #[test]
+    fn a_tick_judges_few_objects_and_all_have_their_turn() {
+        let mut tracks = Tracks::default();
+        let ids = Vec::from_iter((0..4 * PER_TICK).map(|n| Id { name: n.to_string(), ..Id::default() }));
+        ids.iter().for_each(|id| tracks.stand(id, Standing::Applied));
+        tracks.note_write(&ids[7], None);
+        let mut judged = BTreeSet::new();
+        for _ in 0..5 {
+            tracks.dirty.clear();
+            tracks.doubt_progressing();
+            assert!(tracks.dirty.len() <= PER_TICK + 1 && tracks.dirty.contains(&ids[7]));
+            judged.append(&mut tracks.dirty);
+        }
+        assert_eq!(judged.len(), ids.len());
     }
 
     #[test]

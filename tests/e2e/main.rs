@@ -26,4 +26,5 @@ mod support;
 mod trust;
 mod ui;
 mod verdicts;
+mod warm;
 mod zero;

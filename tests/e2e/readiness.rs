@@ -57,7 +57,11 @@ fn a_broken_rollout_fails_early_and_the_next_report_says_that_it_was_failing() {
     let project = Project::new(&NEW);
     let broken = deployment("web", "1").replace("example.com/app", "example.com/App");
     project.try_sync(&[&broken]).exits(1).says("failed").hides("failing before");
+    project.run(&["sync"]).exits(1).says("failed").hides("failing before");
     project.try_sync(&[&broken, &note("a")]).exits(1).says("failing before this commit");
+    project.run(&["sync"]).exits(1).says("failing before this commit");
+    let otherwise = deployment("web", "1").replace("example.com/app", "example.com/Other");
+    project.try_sync(&[&otherwise, &note("a")]).exits(1).says("example.com/Other").hides("failing before");
 }
 
 #[test]

@@ -22,40 +22,47 @@ pub struct Demand<'a> {
     claimed: u64,
     shared: u64,
     estimated: bool,
+    replicas: u64,
+    pods: u64,
+    /// At an autoscaler's most replicas.
+    peak_pods: Option<u64>,
 }
 
 impl<'a> Demand<'a> {
     fn new(model: Model<'a>) -> Self {
         let containers = [model.spec].into_iter().chain(model.spec["sidecarContainers"].items());
-        Self { per_pod: pools(containers), model, claimed: 0, shared: 0, estimated: false }
+        let (replicas, spec) = (model.replicas(), model.spec);
+        let pods = |replicas: u64| {
+            replicas.saturating_mul(spec["multiNode"]["parallelism"]["pipeline"].as_u64().unwrap_or(1))
+        };
+        let most = || spec["scale"]["hpa"]["maxReplicas"].as_u64().unwrap_or_default().max(replicas);
+        let peak_pods = (model.is_autoscaled() && !model.is_stopped()).then(|| pods(most()));
+        let (per_pod, pods) = (pools(containers), pods(replicas));
+        Self { model, per_pod, claimed: 0, shared: 0, estimated: false, replicas, pods, peak_pods }
     }
 
     pub fn pods(&self) -> u64 {
-        self.model.replicas().saturating_mul(self.pods_per_replica())
+        self.pods
     }
 
     pub fn most_pods(&self) -> u64 {
-        let most = self.model.spec["scale"]["hpa"]["maxReplicas"].as_u64().filter(|_| self.is_autoscaling());
-        most.unwrap_or_default().saturating_mul(self.pods_per_replica()).max(self.pods())
-    }
-
-    fn is_autoscaling(&self) -> bool {
-        self.model.is_autoscaled() && !self.model.is_stopped()
-    }
-
-    fn pods_per_replica(&self) -> u64 {
-        self.model.spec["multiNode"]["parallelism"]["pipeline"].as_u64().unwrap_or(1)
+        self.peak_pods.unwrap_or(self.pods)
     }
 
     pub fn size(&self) -> Size {
         let per_pod = self.per_pod.get(GPU).unwrap_or(&0).saturating_add(self.claimed);
         let gpus = |pods: u64| pods.saturating_mul(per_pod).saturating_add(self.shared);
         Size {
-            replicas: self.model.replicas(),
-            gpus: gpus(self.pods()),
-            peak_gpus: self.is_autoscaling().then(|| gpus(self.most_pods())),
-            estimated: self.estimated && self.pods() > 0,
+            replicas: self.replicas,
+            gpus: gpus(self.pods),
+            peak_gpus: self.peak_pods.map(gpus),
+            estimated: self.estimated && self.pods > 0,
         }
+    }
+
+    /// What a claim gives it depends on the other objects of its side.
+    pub fn has_claims(&self) -> bool {
+        !self.model.spec["draResources"].items().is_empty()
     }
 
     /// Adds the GPUs that the operator gives a pod which names a cached profile and no count.
@@ -96,10 +103,10 @@ pub fn of_models<'a>(objects: &[&'a Value], live: Option<&'a Live>) -> Vec<Deman
     let demand = |model: Model<'a>| {
         let (spec, namespace) = (model.spec, model.parent.namespace());
         let mut demand = Demand::new(model);
-        if spec["draResources"].items().is_empty() {
+        if !demand.has_claims() {
             demand.add_profile(&spec["storage"]["nimCache"], live);
         }
-        for entry in spec["draResources"].items().iter().filter(|_| demand.model.replicas() > 0) {
+        for entry in spec["draResources"].items().iter().filter(|_| demand.replicas > 0) {
             let (total, requests) = if let Some(name) = entry["resourceClaimName"].as_str() {
                 if !counted.insert((namespace, name)) {
                     continue;

@@ -8,7 +8,8 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ptr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -126,12 +127,23 @@ pub fn ledger(
     budget: Option<u64>,
     operator: Option<Operator>,
 ) -> Ledger {
-    let (old, new) = (demand::of_models(before, live), demand::of_models(after, live));
-    let mut sides = BTreeMap::<&Id, [Option<&Demand>; 2]>::new();
-    for (side, demands) in [&old, &new].into_iter().enumerate() {
-        for demand in demands {
-            sides.entry(&demand.model.id).or_default()[side] = Some(demand);
-        }
+    let new = demand::of_models(after, live);
+    // Most objects are the very same on both sides, and are read once.
+    let mut shared: HashSet<_> = before.iter().map(|&object| ptr::from_ref(object)).collect();
+    if new.iter().any(Demand::has_claims) {
+        shared.clear();
+    }
+    let same: Vec<_> =
+        new.iter().filter(|demand| shared.contains(&ptr::from_ref(demand.model.parent))).collect();
+    let read: HashSet<_> = same.iter().map(|demand| ptr::from_ref(demand.model.parent)).collect();
+    let others: Vec<_> =
+        before.iter().copied().filter(|&object| !read.contains(&ptr::from_ref(object))).collect();
+    let old = demand::of_models(&others, live);
+
+    let mut sides: BTreeMap<&Id, [Option<&Demand>; 2]> =
+        new.iter().map(|it| (&it.model.id, [None, Some(it)])).collect();
+    for demand in same.into_iter().chain(&old) {
+        sides.entry(&demand.model.id).or_default()[0] = Some(demand);
     }
 
     let mut ledger = Ledger::default();
@@ -169,10 +181,11 @@ pub fn ledger(
     }
     let owners = nodes::Owners::new(sides.keys().copied());
     ledger.findings.extend(quota::exceeded(&wanted, after, live, &owners));
-    if let Some(live) = live.filter(|live| live.sees(&Kind::NODE, "")) {
+    let builds = live.map(|live| demand::of_new_builds(after, live)).unwrap_or_default();
+    let is_empty = sides.is_empty() && builds.is_empty();
+    if let Some(live) = live.filter(|live| !is_empty && live.sees(&Kind::NODE, "")) {
         let nodes = nodes::survey(live, &owners);
         ledger.gpus.capacity = Some(nodes.iter().map(nodes::Node::capacity).fold(0, u64::saturating_add));
-        let builds = demand::of_new_builds(after, live);
         wanted.extend(builds.iter().map(|build| (build, Effect::Starts)));
         ledger.findings.extend(fit::misfits(&wanted, &nodes));
     }

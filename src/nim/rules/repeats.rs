@@ -29,7 +29,7 @@ pub fn merge_repeats(findings: Vec<Finding>) -> Vec<Finding> {
     merged.into_iter().map(told).collect()
 }
 
-fn tells_of_a_lack(finding: &Finding) -> bool {
+pub fn tells_of_a_lack(finding: &Finding) -> bool {
     RULES.iter().any(|rule| matches!(rule.check, Check::Lack(_)) && rule.about.name == finding.rule)
 }
 

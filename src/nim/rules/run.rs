@@ -1,5 +1,6 @@
 //! Runs the checks: those of each object alone, then those of the set.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -94,7 +95,7 @@ fn finish(object: &Object, finding: Finding) -> Option<Finding> {
 }
 
 fn unchecked_kinds(context: &Context) -> Option<Finding> {
-    let kinds = context.objects.chunk_by(|a, b| a.id.kind == b.id.kind).map(|run| &run[0].id.kind);
+    let kinds = BTreeSet::from_iter(Object::runs(context.objects).map(|run| &run[0].id.kind)).into_iter();
     let names: Vec<_> =
         kinds.filter(|kind| context.schemas.scope(kind).is_none()).map(|kind| &*kind.name).collect();
     (!names.is_empty()).then(|| {

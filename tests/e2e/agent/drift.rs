@@ -29,6 +29,7 @@ fn each_kind_of_drift_is_undone_for_that_object_alone_and_recorded() {
 
     assert_enforces(&project, "1");
     assert_eq!(recorded(), json!(["settings", ["data.a"], "kubectl-patch", false]));
+    assert!(install.requests()[before..].iter().all(|it| !it.dry_run), "a plain edit needs no dry run");
 
     edit(&project, "NIMService", "llama", json!({"spec": {"nodeSelector": {"a": "b"}}}));
     wait_for(&project, "NIMService", "llama", |it| it["spec"]["nodeSelector"].is_null());

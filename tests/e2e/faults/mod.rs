@@ -1,6 +1,7 @@
 //! Random commits, edits by hand and faults, from a seed. See `docs/faults.md`.
 
 mod content;
+mod moments;
 mod steps;
 mod witness;
 mod world;

@@ -1,5 +1,8 @@
 use std::process::Command;
 
+use nimsync::plan::Set;
+use nimsync::source::{Source, Spec};
+use nimsync::sync::{Loader, Options, Syncer};
 use sandbox::{Cluster, Repo, Request, User};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -61,6 +64,19 @@ impl<'a> Project<'a> {
     pub fn sync(&self, documents: &[&str]) -> Value {
         self.publish(documents);
         self.run(&["sync", "-o", "json"]).exits(0).json()
+    }
+
+    /// A syncer in this process, whose every step the test decides, and a loader of a folder of the origin.
+    pub async fn syncer(&self, path: &str) -> (Syncer, Loader) {
+        nimsync::tls::init();
+        let cluster = nimsync::cluster::Cluster::connect(Some(&self.user.kubeconfig), None).await.unwrap();
+        let namespace = Some(self.namespace.clone());
+        let spec = Spec { location: self.repo.url(), path: Some(path.into()), ..Spec::default() };
+        let rendering = nimsync::render::Options { namespace: namespace.clone(), ..Default::default() };
+        let loader = Loader::new(Source::open(spec).unwrap(), rendering).for_cluster(&cluster, true);
+        let options = Options { namespace, allow_mass_delete: true, ..Options::default() };
+        let set = Set::new(&self.namespace, &self.state_namespace());
+        (Syncer::open(cluster, set, options).await.unwrap(), loader)
     }
 
     pub fn get(&self, kind: &str, name: &str) -> Option<Value> {

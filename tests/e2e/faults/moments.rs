@@ -1,0 +1,68 @@
+//! Faults at moments that the random steps seldom hit.
+
+use nimsync::report::State;
+use nimsync::sync::Notice;
+use sandbox::wait_until;
+use serde_json::json;
+use tokio::runtime::Runtime;
+
+use crate::support::manifests::config_map;
+use crate::support::{NEW, Project};
+
+#[test]
+fn an_object_that_returns_before_a_watch_tells_of_its_deletion_is_not_called_ready() {
+    let (project, runtime) = (Project::new(&NEW), Runtime::new().unwrap());
+    let (stays, returns) = (config_map("stays", json!({})), config_map("returns", json!({})));
+    // It never waits, so no watch is opened.
+    let (mut syncer, mut loader) = runtime.block_on(project.syncer(""));
+    let states = [&[&*stays, &returns][..], &[&stays], &[&stays, &returns]].map(|documents| {
+        project.publish(documents);
+        runtime.block_on(syncer.pass(&loader.load().unwrap())).unwrap().state
+    });
+    assert_eq!(states[0], State::Ready);
+    assert_eq!(states[2] == State::Ready, project.get("ConfigMap", "returns").is_some());
+}
+
+#[test]
+fn a_verdict_is_told_even_if_an_old_report_cannot_be_deleted() {
+    let (mut project, runtime) = (Project::new(&NEW), Runtime::new().unwrap());
+    let name = project.namespace.clone();
+    NEW.kubectl(&["create", "namespace", &project.state_namespace()]);
+    NEW.kubectl(&[
+        "create",
+        "clusterrole",
+        &name,
+        "--resource=configmaps",
+        "--verb=get,list,create,update,patch",
+    ]);
+    NEW.kubectl(&["create", "clusterrolebinding", &name, "--clusterrole", &name, "--user", &name]);
+    project.user = NEW.user(&name);
+    project.publish(&[&config_map("settings", json!({}))]);
+    wait_until("the role to count", || project.run(&["sync"]).code == 0);
+
+    let (mut syncer, mut loader) = runtime.block_on(project.syncer(""));
+    let (listener, mut notices) = tokio::sync::mpsc::unbounded_channel();
+    syncer.listen(listener);
+    let mut commit = loader.load().unwrap();
+    for number in 1..=50 {
+        commit.revision = format!("{number:040}");
+        assert_eq!(runtime.block_on(syncer.pass(&commit)).is_err(), number == 50);
+        assert!(matches!(notices.try_recv(), Ok(Notice::Report(report)) if report.commit == commit.revision));
+    }
+}
+
+#[test]
+fn a_report_that_a_killed_agent_took_off_the_list_is_deleted_by_the_next() {
+    let project = Project::new(&NEW);
+    let reports = ["1", "2", "3"].map(|a| project.sync(&[&config_map("settings", json!({"a": a}))]));
+    let commits = reports.each_ref().map(|report| report["commit"].as_str().unwrap());
+    let (namespace, name) = (project.state_namespace(), format!("nimsync-{}", project.namespace));
+    let stored = NEW.get("ConfigMap", &namespace, &name).unwrap();
+    let mut record: serde_json::Value = stored["data"]["record.json"].as_str().unwrap().parse().unwrap();
+    record["reports"] = json!(commits[1..]);
+    NEW.patch("ConfigMap", &namespace, &name, json!({"data": {"record.json": record.to_string()}}));
+
+    let _agent = project.agent(&[]);
+    wait_until("the report to go", || project.stored_report(commits[0]).is_null());
+    assert_eq!(project.stored_report(commits[1])["state"], "ready");
+}
