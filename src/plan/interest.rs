@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::{Record, Set};
-use crate::manifest::{Id, Json, Kind, Object};
+use crate::manifest::{Id, Json, Kind, Live, Object};
 use crate::{health, nim};
 
 /// Kubernetes cuts a long name short before it adds a suffix.
@@ -64,6 +64,22 @@ impl Interest {
                 self.stems.contains_key(namespace)
                     && stems.iter().all(|(stem, ids)| ids.iter().all(|id| has(namespace, stem, id)))
             })
+    }
+
+    /// Whether it may take up something that runs already, and whose pods `earlier` has therefore dropped.
+    pub fn takes_up_more_than(&self, earlier: &Interest, live: &Live) -> bool {
+        // Of a kind that was not followed, `live` knows nothing.
+        if !self.related.is_subset(&earlier.related) {
+            return true;
+        }
+        self.stems.iter().any(|(namespace, stems)| {
+            let is_new =
+                |name: &String| earlier.stems.get(namespace).is_none_or(|old| !old.contains_key(name));
+            stems.iter().filter(|(name, _)| is_new(name)).any(|(name, members)| {
+                let kinds = members.iter().map(|id| id.kind.clone()).chain([nim::SERVICE, nim::CACHE]);
+                kinds.flat_map(|kind| live.named(&kind, namespace, name)).any(|it| stem(it.name()) == name)
+            })
+        })
     }
 
     /// Whether every object of the kind is kept whole, in the set's namespaces.

@@ -11,7 +11,7 @@ use super::{Desired, Options, Syncer};
 use crate::cluster::{Cluster, Store};
 use crate::health::{Scene, State};
 use crate::manifest::{Id, Json, Kind, Object};
-use crate::plan::{self, Action, Interest, KEPT};
+use crate::plan::{self, Action, KEPT};
 use crate::report::{self, Entry, Report, plural};
 use crate::{health, nim};
 
@@ -83,12 +83,7 @@ impl Syncer {
     /// Takes the live members for the commit's objects, and judges each afresh.
     async fn judge_members(&mut self, revision: &str) -> Result<()> {
         let mut desired = Desired::of(revision, self.members().await?);
-        let is_new = |known: Arc<Desired>| desired.objects.iter().any(|it| known.get(&it.id).is_none());
-        if self.enforced.take().is_some_and(is_new) {
-            // A newcomer's pods may have been seen, and dropped, before they mattered.
-            let related = self.interest.iter().flat_map(|interest| &interest.related);
-            related.filter(|kind| !Interest::keeps_all(kind)).for_each(|kind| self.mirror.unfollow(kind));
-        }
+        self.enforced = None;
         let followed = self.follow(&desired).await;
         desired.operator = self.platform.installed_operator(self.options.operator);
         self.tracks = Default::default();

@@ -58,9 +58,7 @@ impl Syncer {
         }
         let is_adopting = members.iter().any(|(_, found)| matches!(found, Ok(Some(_))));
         if is_adopting && was_following {
-            // Its pods may have been listed, and dropped, before they mattered.
-            let related = self.interest.iter().flat_map(|interest| &interest.related);
-            related.filter(|kind| !Interest::keeps_all(kind)).for_each(|kind| self.mirror.unfollow(kind));
+            self.forget_related();
             self.follow(desired).await?;
         }
         self.take_found(members)
@@ -146,13 +144,24 @@ impl Syncer {
 
     fn take_interest(&mut self, interest: Interest) -> Arc<Interest> {
         let interest = Arc::new(interest);
+        self.mirror.catch_up();
         let keeper = interest.clone();
         self.mirror.keep(Arc::new(move |object| keeper.keep(object)));
         // What is no longer followed would go stale.
         self.mirror
             .live
             .retain(|object| !interest.related.contains(&Kind::of(object)) || interest.wants(object));
-        self.interest.insert(interest).clone()
+        let earlier = self.interest.replace(interest.clone());
+        if earlier.is_some_and(|earlier| interest.takes_up_more_than(&earlier, &self.mirror.live)) {
+            self.forget_related();
+        }
+        interest
+    }
+
+    /// Has them listed again, since a newcomer's pods may have been seen, and dropped, before they mattered.
+    fn forget_related(&mut self) {
+        let related = self.interest.iter().flat_map(|interest| &interest.related);
+        related.filter(|kind| !Interest::keeps_all(kind)).for_each(|kind| self.mirror.unfollow(kind));
     }
 
     /// Says what could not be listed, and so is missing from the checks, the verdicts or the deletions.

@@ -6,7 +6,7 @@ use sandbox::wait_until;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-use crate::support::manifests::config_map;
+use crate::support::manifests::{config_map, service};
 use crate::support::{NEW, Project};
 
 #[test]
@@ -65,4 +65,26 @@ fn a_report_that_a_killed_agent_took_off_the_list_is_deleted_by_the_next() {
     let _agent = project.agent(&[]);
     wait_until("the report to go", || project.stored_report(commits[0]).is_null());
     assert_eq!(project.stored_report(commits[1])["state"], "ready");
+}
+
+#[test]
+fn a_model_that_a_broken_commit_leaves_out_is_still_seen_to_run() {
+    let project = Project::new(&NEW);
+    let (kept, dropped) = (service("kept", json!({})), service("dropped", json!({})));
+    project.sync(&[&kept, &dropped]);
+    project.publish(&[&service("kept", json!({"replicas": "many"}))]);
+    let agent = project.agent(&[]);
+    agent.wait_for_metric("nimsync_model_state", &[r#"model="dropped""#, "ready"], 1);
+}
+
+#[test]
+fn a_model_that_runs_already_is_ready_once_a_running_agent_adopts_it() {
+    let project = Project::new(&NEW);
+    let (first, later) = (service("first", json!({})), service("later", json!({})));
+    NEW.apply(&project.namespace, &later);
+    NEW.wait_for("NIMService", &project.namespace, "later", |it| it["status"]["state"] == "Ready");
+    let commit = project.publish(&[&first]);
+    let _agent = project.agent(&[]);
+    project.wait_for_state(&commit, "ready");
+    project.wait_for_state(&project.publish(&[&first, &later]), "ready");
 }
