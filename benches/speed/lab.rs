@@ -150,6 +150,7 @@ pub fn command(program: PathBuf, arguments: &[&str], fleet: &Fleet, home: &Scrat
 
 /// Times a command, which must exit with `code` and print `words` on either stream.
 pub fn time(command: &mut Command, code: i32, words: &str) -> Duration {
+    crate::machine::await_rest();
     let start = Instant::now();
     let output = command.output().unwrap();
     let elapsed = start.elapsed();

@@ -40,6 +40,21 @@ pub fn await_quiet(processes: &[u32]) {
     }
 }
 
+/// Waits until the whole machine rests, or for ten seconds. Controllers go on working after a contender's writes.
+pub fn await_rest() {
+    let busy = || {
+        let stat = read_to_string("/proc/stat").unwrap();
+        TICK * stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
+    };
+    for _ in 0..50 {
+        let before = busy();
+        sleep(Duration::from_millis(200));
+        if busy() - before <= 2 * TICK {
+            return;
+        }
+    }
+}
+
 /// From the process's clock, since a whole commit can take less than a tick.
 fn own_cpu_time(id: u32) -> Duration {
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });

@@ -52,6 +52,7 @@ pub struct Outcome {
 
 /// Only the first sync, for one more sample of it.
 pub fn first_sync(site: &Site, reconciler: &mut impl Reconciler) -> Duration {
+    machine::await_rest();
     let start = Instant::now();
     reconciler.start(site);
     let elapsed = site.watch.last_of(site.fleet.models.len(), "ADDED") - start;
