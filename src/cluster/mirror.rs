@@ -2,20 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, RwLock};
-use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{Stream, StreamExt};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
 use super::{Cluster, Error, Keep, Query, Resource, Update};
 use crate::manifest::{Id, Json, Kind, Live};
-
-/// A flood of watch events is over after this long without one.
-const LULL: Duration = Duration::from_millis(10);
 
 /// One kind to follow.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +30,8 @@ pub struct Mirror {
     followed: BTreeMap<Kind, Followed>,
     sender: mpsc::UnboundedSender<(Arc<Query>, Update)>,
     receiver: mpsc::UnboundedReceiver<(Arc<Query>, Update)>,
+    /// Received, and next in line.
+    postponed: Option<(Arc<Query>, Update)>,
     /// Watches start only once someone waits for a change, so a command that only reads opens none.
     is_watching: watch::Sender<bool>,
     changed: BTreeSet<Id>,
@@ -69,6 +66,7 @@ impl Mirror {
             followed: BTreeMap::new(),
             sender,
             receiver,
+            postponed: None,
             is_watching: watch::Sender::new(false),
             changed: BTreeSet::new(),
         }
@@ -139,32 +137,37 @@ impl Mirror {
     /// Returns when there is something for `take_changed`, or a watch has broken or recovered. Safe to cancel.
     pub async fn wait(&mut self) {
         if self.changed.is_empty() {
-            let mut is_news = self.receive().await;
-            // Many writes come back as a flood, which would double the memory if it had to queue.
-            while !is_news && let Ok(next) = timeout(LULL, self.receive()).await {
-                is_news = next;
-            }
+            self.next_update().await;
         }
     }
 
     pub async fn next_update(&mut self) {
-        self.receive().await;
-    }
-
-    /// False if the watches only repeat the answers to our own requests.
-    async fn receive(&mut self) -> bool {
         self.is_watching.send_if_modified(|is_watching| !std::mem::replace(is_watching, true));
-        let (query, update) = self.receiver.recv().await.expect("the mirror holds a sender");
-        self.take(&query, update) | self.catch_up()
+        if self.postponed.is_none() {
+            self.postponed = self.receiver.recv().await;
+        }
+        self.catch_up();
     }
 
-    /// Takes in what the watches have said so far, and says whether any of it was news.
-    pub fn catch_up(&mut self) -> bool {
-        let mut is_news = false;
-        while let Ok((query, update)) = self.receiver.try_recv() {
-            is_news |= self.take(&query, update);
+    /// Takes in what the watches have said so far.
+    pub fn catch_up(&mut self) {
+        self.catch_up_while(|_| true);
+    }
+
+    /// For use amid many writes, whose events would double the memory if they had to queue. It stops short
+    /// of anything that takes an object away, since an answer that is still to come would bring that back.
+    pub fn keep_pace(&mut self) {
+        self.catch_up_while(|update| matches!(update, Update::Changed(_)));
+    }
+
+    fn catch_up_while(&mut self, may_take: impl Fn(&Update) -> bool) {
+        while let Some((query, update)) = self.postponed.take().or_else(|| self.receiver.try_recv().ok()) {
+            if !may_take(&update) {
+                self.postponed = Some((query, update));
+                return;
+            }
+            self.take(&query, update);
         }
-        is_news
     }
 
     /// The objects that watches changed since the last call.
@@ -172,21 +175,13 @@ impl Mirror {
         std::mem::take(&mut self.changed)
     }
 
-    fn take(&mut self, query: &Arc<Query>, update: Update) -> bool {
+    fn take(&mut self, query: &Arc<Query>, update: Update) {
         let mut feeds = self.followed.get_mut(&query.resource.kind).into_iter().flat_map(|it| &mut it.feeds);
-        let Some(feed) = feeds.find(|feed| Arc::ptr_eq(&feed.query, query)) else { return false };
+        let Some(feed) = feeds.find(|feed| Arc::ptr_eq(&feed.query, query)) else { return };
         feed.broken = None;
         match update {
             Update::Broken(error) => feed.broken = Some(error),
-            Update::Changed(object) => {
-                let (id, version) = (Id::of(&object), object.resource_version());
-                let is_known = self.live.get(&id).is_some_and(|held| held.resource_version() == version);
-                self.changed.insert(id);
-                if is_known {
-                    return false;
-                }
-                self.live.insert(object);
-            }
+            Update::Changed(object) => self.changed.extend([self.live.insert(object)]),
             Update::Deleted(object) => {
                 self.changed
                     .extend(self.live.get(&Id::of(&object)).is_some().then(|| self.live.delete(&object)));
@@ -196,7 +191,6 @@ impl Mirror {
                 self.changed.extend(changed);
             }
         }
-        true
     }
 
     /// Returns the objects that were or are in the list.

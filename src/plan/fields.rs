@@ -21,7 +21,8 @@ pub fn pack_field_sets(object: &mut Value) {
     let Some(Value::Array(entries)) = object.pointer_mut("/metadata/managedFields") else { return };
     for fields in entries.iter_mut().filter_map(|entry| entry.get_mut("fieldsV1")).filter(|it| it.is_object())
     {
-        *fields = fields.to_string().into();
+        // Without the spare room that it grew with.
+        *fields = fields.to_string().as_str().into();
     }
 }
 

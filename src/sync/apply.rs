@@ -158,6 +158,7 @@ impl Syncer {
                     if !is_outdated {
                         self.settled.insert(&object, &self.mirror.live);
                     }
+                    self.mirror.keep_pace();
                     self.tracks.note_write(&object.id, previous);
                     if let Some(interest) = self.interest.as_ref().filter(|_| object.id.kind == nim::CACHE) {
                         interest.affected(&object.id, None).for_each(|user| self.tracks.note_treatment(user));
