@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use futures::{AsyncBufReadExt, StreamExt, stream};
 use http::Method;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use nimsync::manifest::Object;
+use nimsync::plan::{self, Comparison, Set, Terms};
 use sandbox::User;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
@@ -94,7 +96,19 @@ pub fn path(object: &Value, namespace: &str) -> String {
 
 pub fn apply(object: &Value, namespace: &str) -> Request {
     let uri = path(object, namespace) + "?fieldManager=floor&fieldValidation=Strict&force=true";
-    request(Method::PATCH, &uri, "application/apply-patch+yaml", object)
+    request(Method::PATCH, &uri, "application/apply-patch+yaml", &as_member(object, namespace))
+}
+
+/// With the label and the annotation that nimsync adds, which the server must parse and store too.
+fn as_member(object: &Value, namespace: &str) -> Value {
+    let mut object = Object::new(object.clone(), Default::default());
+    object.set_namespace(namespace);
+    let (set, config, autoscaled) =
+        (&Set::new(namespace, "nimsync"), &Default::default(), &Default::default());
+    match plan::compare(&object, None, Terms { set, config, autoscaled, adopt: false }) {
+        Comparison::Differs(draft) => draft.body,
+        _ => unreachable!("an object that is not there differs"),
+    }
 }
 
 pub fn create(object: &Value, namespace: &str) -> Request {
