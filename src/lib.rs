@@ -12,6 +12,7 @@ mod fuzz;
 pub mod health;
 pub mod manifest;
 pub mod nim;
+mod parallel;
 pub mod plan;
 pub mod publish;
 pub mod render;

@@ -7,6 +7,14 @@ use std::thread;
 static THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(8));
 
+/// Below this many objects, starting a thread takes longer than the work.
+const WORTH_A_THREAD: usize = 16;
+
+/// Like [`map`], for work of some microseconds an item.
+pub fn map_light<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    if items.len() < WORTH_A_THREAD { items.iter().map(work).collect() } else { map(items, work) }
+}
+
 /// Maps on every core and keeps the order.
 pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
     let next = AtomicUsize::new(0);

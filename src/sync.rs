@@ -88,6 +88,7 @@ pub struct Syncer {
     pub platform: Platform,
     options: Options,
     interest: Option<Arc<Interest>>,
+    looked_ahead: Option<Instant>,
     admission: admit::Admission,
     memos: desired::Memos,
     settled: settled::Settled,
@@ -114,6 +115,7 @@ impl Syncer {
             store,
             options,
             interest: None,
+            looked_ahead: None,
             admission: Default::default(),
             memos: Default::default(),
             settled: Default::default(),
@@ -140,7 +142,8 @@ impl Syncer {
         if has_errors(&desired.findings) {
             return Ok(Plan::unworkable(desired));
         }
-        let was_following = self.interest.is_some();
+        let was_following = self.looked_ahead.is_none() && self.interest.is_some();
+        self.forget_an_old_look();
         self.follow(&desired).await?;
         let schemas = self.take_terms(commit, &mut desired);
 

@@ -171,8 +171,11 @@ impl Common {
         let (cluster, set) = (self.connect().await?, self.set_of(&source));
         let mut loader = self.loader(source).for_cluster(&cluster, decrypt);
         let loading = tokio::task::spawn_blocking(move || loader.load().map(|commit| (commit, loader)));
-        let (syncer, loaded) = tokio::join!(Syncer::open(cluster, set, options), loading);
-        let (commit, loader) = loaded??;
+        let mut syncer = Syncer::open(cluster, set, options).await;
+        if let Ok(syncer) = &mut syncer {
+            syncer.look_ahead().await;
+        }
+        let (commit, loader) = loading.await??;
         Ok((syncer?, commit, loader))
     }
 

@@ -49,6 +49,8 @@ impl Args {
                 let is_approved = syncer.objection(&commit, &plan).is_none();
                 let mut diff = plan.into_diff();
                 diff.findings.retain(|finding| !(is_approved && finding.rule == "mass-deletion"));
+                // The process is about to end, and freeing a large set takes time.
+                std::mem::forget((syncer, commit, loader));
                 diff
             }
         };

@@ -64,6 +64,8 @@ impl Args {
         outbox.close(&mut syncer, self.publish_timeout).await;
         let is_applied =
             syncer.enforced().is_some() && report.state != State::Superseded && syncer.is_applied();
+        // The process is about to end, and freeing a large set takes time.
+        std::mem::forget((syncer, commit));
         Ok(if self.no_wait { is_applied } else { report.state == State::Ready })
     }
 

@@ -1,7 +1,7 @@
 //! A set's record and reports, as ConfigMaps in the state namespace.
 
 use std::borrow::Cow;
-use std::io::{Read, Write};
+use std::io::{BufWriter, IntoInnerError, Read};
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
@@ -299,9 +299,9 @@ fn evict(record: &mut Record) -> Vec<String> {
 fn pack(report: &Report) -> Result<Vec<u8>> {
     let mut report = Cow::Borrowed(report);
     loop {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
-        packed.write_all(&serde_json::to_vec(&report)?)?;
-        let packed = packed.finish()?;
+        let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        serde_json::to_writer(&mut packed, &report)?;
+        let packed = packed.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
         if packed.len() <= LARGEST_REPORT || !report.to_mut().abridge() {
             return Ok(packed);
         }

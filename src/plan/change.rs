@@ -1,5 +1,6 @@
 //! One change to one object, as people are shown it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -31,8 +32,8 @@ pub struct Change {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Unified hunks, with every secret hidden.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub diff: String,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub diff: Arc<str>,
     #[serde(skip)]
     pub fields: Vec<FieldPath>,
 }
@@ -55,7 +56,7 @@ impl Action {
 
 impl Change {
     pub fn new(action: Action, id: &Id) -> Self {
-        Self { action, id: id.clone(), reason: None, diff: String::new(), fields: Vec::new() }
+        Self { action, id: id.clone(), reason: None, diff: Arc::default(), fields: Vec::new() }
     }
 
     pub fn because(self, reason: impl Into<String>) -> Self {
@@ -89,7 +90,7 @@ impl Change {
         let [before, after] =
             [before, after].map(|side| if side.is_null() { String::new() } else { yaml::write(&side) });
         let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
-        self.diff = diff.unified_diff().to_string();
+        self.diff = diff.unified_diff().to_string().into();
         self
     }
 }

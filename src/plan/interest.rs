@@ -38,7 +38,7 @@ impl Interest {
             let others = models.iter().flat_map(|model| [Some(model.id.clone()), model.cache()]).flatten();
             let stems = stems.entry(id.namespace.clone()).or_default();
             for name in others.map(|other| other.name).chain([id.name.clone()]) {
-                let members = stems.entry(stem(&name).to_owned()).or_default();
+                let members = stems.entry(stem(&name).to_owned()).or_insert_with(|| Vec::with_capacity(1));
                 members.extend((members.last() != Some(id)).then(|| id.clone()));
             }
             related.extend(nim::related(json).into_iter().chain(health::related(&id.kind)));

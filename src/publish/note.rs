@@ -51,7 +51,7 @@ fn write(report: &Report) -> String {
     let head = format!("{}: {} on {}", report.state, report.name, report.cluster.name);
     let facts = text::gpus(report.gpus, !report.models.is_empty()).map(|gpus| format!("  {gpus}\n"));
     let mut brief = report.clone();
-    brief.changes.iter_mut().for_each(|change| change.diff.clear());
+    brief.changes.iter_mut().for_each(|change| change.diff = Default::default());
     let json = |report: &Report| serde_json::to_string(report).unwrap_or_default();
     while json(&brief).len() > LARGEST && brief.abridge() {}
     // JSON escapes only the lowest control characters.

@@ -8,7 +8,6 @@ mod fault;
 mod files;
 mod helm;
 mod kustomize;
-mod parallel;
 mod plain;
 mod program;
 mod recognize;
@@ -33,6 +32,7 @@ use survey::{Job, Part};
 use crate::check::{Finding, has_errors};
 use crate::manifest::yaml::{self, MAX_OBJECTS};
 use crate::manifest::{Config, Digest, File, Id, Ignore, Object, Tree};
+use crate::parallel;
 
 const MAX_SOURCE_BYTES: u64 = 512 << 20;
 

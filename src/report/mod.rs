@@ -247,7 +247,7 @@ impl Report {
         if !diffs.is_empty() {
             diffs.sort_by_key(|change| change.diff.len());
             let half = diffs.len() / 2;
-            diffs[half..].iter_mut().for_each(|change| change.diff = String::new());
+            diffs[half..].iter_mut().for_each(|change| change.diff = Default::default());
             return true;
         }
         let count = self.objects.len();

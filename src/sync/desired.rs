@@ -13,6 +13,7 @@ use crate::check::{Finding, Schemas, Scope, has_errors};
 use crate::manifest::{Config, Id, Kind, Live, Object};
 use crate::nim::gpus::{self, Ledger};
 use crate::nim::{self, Operator, Version};
+use crate::parallel;
 use crate::plan::{self, Change, Dependencies, Set, Terms};
 use crate::report::Diff;
 
@@ -117,8 +118,8 @@ impl Desired {
     /// Adapts these of its objects, and returns those of them that are to be applied.
     pub(super) fn adapt(&mut self, objects: &[Arc<Object>], live: Option<&Live>) -> Vec<Arc<Object>> {
         let mut present = Vec::new();
-        for object in objects {
-            let adapted = nim::adapt(object, self.operator, live);
+        let all = parallel::map_light(objects, |object| nim::adapt(object, self.operator, live));
+        for (object, adapted) in objects.iter().zip(all) {
             self.findings.extend(adapted.findings);
             if !Arc::ptr_eq(object, &adapted.object)
                 && let Ok(index) = Object::position(&self.objects, &object.id)

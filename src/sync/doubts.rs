@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Desired;
-use super::memo::Memo;
+use super::memo::{Memo, Turnover};
 use crate::check::Finding;
 use crate::manifest::{Id, Live, Object, Stamp};
 use crate::nim;
@@ -25,13 +25,10 @@ pub struct Doubts {
 impl Doubts {
     /// `open` are the objects that are not known to be as Git has them.
     pub fn turn_to(&mut self, desired: &Desired, open: &[Arc<Object>]) {
-        let gone = self.seen.update(&desired.objects, |object| {
-            let is_needed = nim::NEEDED_BY_OTHERS.contains(&object.id.kind);
-            self.ids.insert(object.id.clone());
-            self.are_all |= is_needed;
-            is_needed
-        });
-        self.are_all |= gone.contains(&true);
+        let is_needed = |object: &Arc<Object>| nim::NEEDED_BY_OTHERS.contains(&object.id.kind);
+        let Turnover { new, gone } = self.seen.update(&desired.objects, is_needed);
+        self.are_all |= gone.contains(&true) || new.iter().any(|&index| *self.seen.result(index));
+        self.ids.extend(new.iter().map(|&index| desired.objects[index].id.clone()));
         // A pipeline's members can clash with any other model.
         self.ids.extend(open.iter().chain(desired.of_kind(nim::PIPELINE)).map(|object| object.id.clone()));
     }

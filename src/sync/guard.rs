@@ -95,6 +95,7 @@ impl Syncer {
         {
             sleep(Duration::from_millis(100)).await;
             self.store.refresh().await?;
+            self.forget_all();
         }
         Ok(())
     }

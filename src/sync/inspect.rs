@@ -23,7 +23,7 @@ impl Syncer {
 
     /// The live members, less those that have left Git and were kept.
     pub async fn members(&mut self) -> Result<Vec<Arc<Object>>> {
-        self.follow(&Desired::of("", Vec::new())).await?;
+        self.follow_members().await?;
         let live = self.mirror.live.iter().map(|(_, object)| object);
         let members = live.filter(|it| self.store.set.owns(it) && it.annotation(KEPT).is_none());
         let member = |live: &Value| Object {

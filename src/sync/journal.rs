@@ -34,7 +34,7 @@ pub(super) struct Journal {
     /// That pass took up a commit that was in force already.
     is_resumed: bool,
     /// The reports of the commit in force and of the newest one, as the cluster has them.
-    stored: Vec<Report>,
+    stored: Vec<Arc<Report>>,
     /// The version of the verdicts when they were last stored, and the time.
     saved: Option<(u64, Instant)>,
     /// Commits that may have no verdict yet. Each is looked at once it is neither in force nor the newest.
@@ -72,7 +72,7 @@ impl Journal {
     /// The stored report of the commit in force, if the last pass was not its first.
     pub fn resumed(&self) -> Option<&Report> {
         let planned = self.planned.as_ref().filter(|_| self.is_resumed)?;
-        self.stored.iter().find(|report| report.commit == planned.commit)
+        self.stored.iter().map(Arc::as_ref).find(|report| report.commit == planned.commit)
     }
 
     fn tell(&self, notice: Notice) {
@@ -294,9 +294,9 @@ impl Syncer {
 
     async fn recall(&mut self, revision: &str) -> Result<Option<&Report>> {
         if !self.journal.stored.iter().any(|report| report.commit == revision) {
-            self.journal.stored.extend(self.store.report(revision).await?);
+            self.journal.stored.extend(self.store.report(revision).await?.map(Arc::new));
         }
-        Ok(self.journal.stored.iter().find(|report| report.commit == revision))
+        Ok(self.journal.stored.iter().map(Arc::as_ref).find(|report| report.commit == revision))
     }
 
     async fn save(&mut self, mut report: Report) -> Result<()> {
@@ -308,6 +308,7 @@ impl Syncer {
         if old.is_some_and(|old| old.state == State::Ready || !is_news && old.objects == report.objects) {
             return Ok(());
         }
+        let report = Arc::new(report);
         self.store.save(&report).await?;
         if is_news {
             self.announce(&report).await;
@@ -323,14 +324,14 @@ impl Syncer {
         Ok(())
     }
 
-    async fn announce(&self, report: &Report) {
-        let Report { state, summary, .. } = report;
+    async fn announce(&self, report: &Arc<Report>) {
+        let Report { state, summary, .. } = &**report;
         let (commit, is_warning) = (short(&report.commit), [State::Failed, State::Held].contains(state));
         match is_warning {
             true => tracing::warn!(commit, %state, "{summary}"),
             false => tracing::info!(commit, %state, "{summary}"),
         }
-        self.journal.tell(Notice::Report(Arc::new(report.clone())));
+        self.journal.tell(Notice::Report(report.clone()));
         if *state != State::Progressing {
             let message = format!("{commit} {state}: {summary}");
             self.store.announce(is_warning, &format!("Commit{state:?}"), &message).await;
@@ -346,7 +347,7 @@ impl Syncer {
         let Some(commit) = self.journal.returned.take_if(is_back) else { return };
         let was_ready = self.journal.stored.iter().any(|it| it.commit == commit && it.state == State::Ready);
         if let Some(report) = self.report().filter(|_| was_ready) {
-            self.announce(&report).await;
+            self.announce(&Arc::new(report)).await;
         }
     }
 
@@ -379,6 +380,7 @@ impl Syncer {
         let Some(report) = self.journal.stored.iter_mut().find(|it| Some(&it.commit) == applied) else {
             return Ok(());
         };
+        let report = Arc::make_mut(report);
         report.drift.extend(drifts.iter().cloned());
         report.drift.drain(..report.drift.len().saturating_sub(DRIFTS_KEPT));
         self.journal.is_resumed = true;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::manifest::Object;
+use crate::parallel;
 
 /// A result for each of a list of objects.
 ///
@@ -17,9 +18,20 @@ impl<T> Default for Memo<T> {
     }
 }
 
-impl<T> Memo<T> {
-    /// Computes the results of the objects that are new, and returns those of the ones that are gone.
-    pub fn update(&mut self, objects: &[Arc<Object>], mut compute: impl FnMut(&Arc<Object>) -> T) -> Vec<T> {
+pub struct Turnover<T> {
+    /// The positions of the objects that were not there before.
+    pub new: Vec<usize>,
+    /// The results of those that are there no longer.
+    pub gone: Vec<T>,
+}
+
+impl<T: Send> Memo<T> {
+    /// Computes the results of the objects that are new.
+    pub fn update(
+        &mut self,
+        objects: &[Arc<Object>],
+        compute: impl Fn(&Arc<Object>) -> T + Sync,
+    ) -> Turnover<T> {
         let by_address = |entry: (Arc<Object>, T)| (Arc::as_ptr(&entry.0), entry);
         let mut earlier = std::mem::take(&mut self.0).into_iter().peekable();
         let mut aside = HashMap::new();
@@ -34,12 +46,21 @@ impl<T> Memo<T> {
             found.push(entry);
         }
         aside.extend(earlier.map(by_address));
-        let complete = |(entry, object): (Option<_>, &Arc<Object>)| {
-            let entry = entry.or_else(|| aside.remove(&Arc::as_ptr(object)));
-            entry.unwrap_or_else(|| (object.clone(), compute(object)))
-        };
-        self.0 = found.into_iter().zip(objects).map(complete).collect();
-        aside.into_values().map(|(_, result)| result).collect()
+        let mut new = Vec::new();
+        for (index, entry) in found.iter_mut().enumerate().filter(|(_, entry)| entry.is_none()) {
+            *entry = aside.remove(&Arc::as_ptr(&objects[index]));
+            new.extend(entry.is_none().then_some(index));
+        }
+        let results = parallel::map_light(&new, |&index| compute(&objects[index]));
+        for (&index, result) in new.iter().zip(results) {
+            found[index] = Some((objects[index].clone(), result));
+        }
+        self.0 = found.into_iter().flatten().collect();
+        Turnover { new, gone: aside.into_values().map(|(_, result)| result).collect() }
+    }
+
+    pub fn result(&self, index: usize) -> &T {
+        &self.0[index].1
     }
 
     /// In the order of the objects.
@@ -83,11 +104,10 @@ mod tests {
             if random.bool() {
                 random.shuffle(&mut numbers);
             }
-            let mut computed = Vec::new();
-            let mut gone = memo.update(&Vec::from_iter(numbers.iter().map(|&n| all[n].clone())), |object| {
-                computed.push(object.json.as_u64().unwrap() as usize);
-                computed[computed.len() - 1]
-            });
+            let objects = Vec::from_iter(numbers.iter().map(|&n| all[n].clone()));
+            let Turnover { new, mut gone } =
+                memo.update(&objects, |object| object.json.as_u64().unwrap() as usize);
+            let computed = Vec::from_iter(new.iter().map(|&index| *memo.result(index)));
             gone.sort();
             assert_eq!(Vec::from_iter(memo.results().copied()), numbers);
             assert_eq!(computed, Vec::from_iter(numbers.iter().copied().filter(|n| !before.contains(n))));

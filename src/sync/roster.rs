@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::memo::Memo;
+use super::memo::{Memo, Turnover};
 use crate::check::Finding;
 use crate::manifest::{Id, Kind, Object};
 use crate::plan;
@@ -21,15 +21,15 @@ pub struct Roster {
 
 impl Roster {
     /// `namespace_of` gives the default for a kind that has one. It must stay the same for the roster's life.
-    pub fn update<'a>(&mut self, rendered: &Rendered, namespace_of: impl Fn(&Kind) -> Option<&'a str>) {
-        let mut new = Vec::new();
-        let gone = self.normalized.update(&rendered.objects, |written| {
-            let object = plan::normalize(written, namespace_of(&written.id.kind));
-            new.extend(object.iter().cloned());
-            object
-        });
+    pub fn update<'a>(
+        &mut self,
+        rendered: &Rendered,
+        namespace_of: impl Fn(&Kind) -> Option<&'a str> + Sync,
+    ) {
+        let normalize = |written: &Arc<Object>| plan::normalize(written, namespace_of(&written.id.kind));
+        let Turnover { new, gone } = self.normalized.update(&rendered.objects, normalize);
         let is_small = self.twins.is_empty() && gone.len() + new.len() <= FEW;
-        if !is_small || self.exchange(gone.iter().flatten(), new).is_none() {
+        if !is_small || self.exchange(gone.iter().flatten(), &new).is_none() {
             self.sorted = self.normalized.results().flatten().cloned().collect();
             self.sorted.sort_by(|a, b| a.id.cmp(&b.id));
             self.twins = plan::duplicates(&self.sorted);
@@ -37,16 +37,12 @@ impl Roster {
     }
 
     /// Gives up on meeting an id twice.
-    fn exchange<'a>(
-        &mut self,
-        gone: impl Iterator<Item = &'a Arc<Object>>,
-        new: Vec<Arc<Object>>,
-    ) -> Option<()> {
+    fn exchange<'a>(&mut self, gone: impl Iterator<Item = &'a Arc<Object>>, new: &[usize]) -> Option<()> {
         for object in gone {
             self.sorted.remove(Object::position(&self.sorted, &object.id).ok()?);
         }
-        for object in new {
-            self.sorted.insert(Object::position(&self.sorted, &object.id).err()?, object);
+        for object in new.iter().flat_map(|&index| self.normalized.result(index)) {
+            self.sorted.insert(Object::position(&self.sorted, &object.id).err()?, object.clone());
         }
         Some(())
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Desired;
 use crate::manifest::{Id, Ignore, Json, Live, Object, Stamp};
 use crate::nim::Operator;
+use crate::parallel;
 use crate::plan::{self, Comparison, Terms};
 
 #[derive(Default)]
@@ -51,16 +52,15 @@ impl Settled {
 
     /// Settles the objects for which the local comparison is enough, and returns the rest.
     pub fn sift(&mut self, objects: &[Arc<Object>], live: &Live, terms: Terms) -> Vec<Arc<Object>> {
-        let mut is_current = |object: &Arc<Object>| {
+        let are_current = parallel::map_light(objects, |object| {
             let Some(found) = live.get(&object.id).filter(|it| !it.is_terminating()) else { return false };
-            let is_current = self.holds(object)
-                || matches!(plan::compare(object, Some(found), terms), Comparison::Current);
-            if is_current {
-                self.insert(object, live);
-            }
-            is_current
-        };
-        objects.iter().filter(|object| !is_current(object)).cloned().collect()
+            self.holds(object) || matches!(plan::compare(object, Some(found), terms), Comparison::Current)
+        });
+        let mut rest = Vec::new();
+        for (object, is_current) in objects.iter().zip(are_current) {
+            if is_current { self.insert(object, live) } else { rest.push(object.clone()) }
+        }
+        rest
     }
 
     /// Notes that the object matches what is live now.

@@ -2,21 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
 use futures::future::join_all;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{Desired, Syncer};
 use crate::check::Finding;
-use crate::cluster::{Cluster, Error, Query, Resource, Want, concurrently};
+use crate::cluster::{Cluster, Error, Mirror, Query, Resource, Want, concurrently};
 use crate::manifest::{Id, Kind, Object};
 use crate::nim;
 use crate::plan::Interest;
 
 /// Up to this many objects of a kind are asked for by name, and more with one list.
 const FEW: usize = 4;
+
+/// For how long a list serves that no watch follows.
+const FRESH: Duration = Duration::from_millis(500);
 
 /// Objects of which it is not known whether they exist, each with the reason.
 pub type Unseen = BTreeMap<Id, Error>;
@@ -77,8 +82,37 @@ impl Syncer {
         Ok(unseen)
     }
 
+    /// Lists the members while the first commit is still being rendered. A fault shows again when it matters.
+    pub async fn look_ahead(&mut self) {
+        let _ = self.follow_members().await;
+        self.looked_ahead = Some(Instant::now());
+    }
+
+    /// No watch has kept that list current.
+    pub(super) fn forget_an_old_look(&mut self) {
+        if self.looked_ahead.take().is_some_and(|time| time.elapsed() > FRESH) {
+            self.forget_all();
+        }
+    }
+
+    pub(super) fn forget_all(&mut self) {
+        (self.mirror, self.interest) = (Mirror::new(self.cluster.clone()), None);
+    }
+
+    /// Lists and watches the kinds that the set's record names.
+    pub(super) async fn follow_members(&mut self) -> Result<()> {
+        self.follow_with(&Desired::of("", Vec::new()), &[]).await
+    }
+
     /// Lists and watches the set's kinds, past and wanted, and those that their verdicts read.
     pub(super) async fn follow(&mut self, desired: &Desired) -> Result<()> {
+        // A commit that takes the last model away still tells how many GPUs there are.
+        let had_models = self.store.record.kinds.iter().any(nim::declares_models);
+        let related = [Kind::NODE, Kind::POD];
+        self.follow_with(desired, if had_models { &related } else { &[] }).await
+    }
+
+    async fn follow_with(&mut self, desired: &Desired, related: &[Kind]) -> Result<()> {
         // The commit in force stays so if this one fails.
         let enforced = self.enforced.clone();
         let commits = || enforced.as_deref().into_iter().chain([desired]);
@@ -92,10 +126,7 @@ impl Syncer {
             _ => {
                 let objects = commits().flat_map(Desired::all).map(Arc::as_ref);
                 let mut interest = Interest::new(&self.store.set, &scope, objects);
-                // A commit that takes the last model away still tells how many GPUs there are.
-                if !self.options.partial_view && scope.kinds.iter().any(nim::declares_models) {
-                    interest.related.extend([Kind::NODE, Kind::POD]);
-                }
+                interest.related.extend(related.iter().cloned());
                 self.take_interest(interest)
             }
         };

@@ -60,7 +60,7 @@ impl Page {
     pub(super) fn diffs(&mut self, head: &str, changes: &[Change]) {
         let item = |change: &Change| Item::Diff {
             title: format!("{} {}", change.action.verb(), html_code(&change.id.to_string())),
-            hunks: change.diff.clone(),
+            hunks: change.diff.to_string(),
         };
         self.add(head, changes.iter().filter(|change| !change.diff.is_empty()).map(item), "", "diff");
     }

@@ -10,7 +10,8 @@ use crate::nim::gpus::Size;
 fn report_of(text: &str, count: usize) -> Report {
     let id = Kind::new("", text).id(text, text);
     let finding = Finding { file: Some(text.into()), ..Finding::error(text, text).fix(text) };
-    let change = Change { diff: format!("+a\n{text}"), ..Change::new(Action::Delete, &id).because(text) };
+    let change =
+        Change { diff: format!("+a\n{text}").into(), ..Change::new(Action::Delete, &id).because(text) };
     let (state, reason) = (health::State::Failed, text.to_owned());
     let entry = Entry { id: id.clone(), state, reason, already_failing: false, unapplied: false };
     let model = ModelChange { id, before: Size::default(), after: Size::default(), effect: Effect::Stops };
@@ -122,7 +123,7 @@ fn a_message_stays_readable() {
 #[test]
 fn a_long_diff_is_cut_at_a_line_and_leaves_room_for_the_next() {
     let change = |name, diff| Change { diff, ..Change::new(Action::Update, &Kind::CONFIG_MAP.id("a", name)) };
-    let changes = vec![change("long", "+123456789\n".repeat(1000)), change("short", "+last\n".into())];
+    let changes = vec![change("long", "+123456789\n".repeat(1000).into()), change("short", "+last\n".into())];
     let page = diff(&Diff { changes, ..Diff::default() }).within(8800, "");
     assert!(page.contains("+123456789\n```\n\n900 more lines left out.") && page.contains("+last"), "{page}");
 }

@@ -125,6 +125,9 @@ impl<'a> World<'a> {
             let workloads = || {
                 self.project.cluster.kubectl(&["get", "deploy,rs,pods,pvc", "-n", &self.project.namespace])
             };
+            if start.elapsed() > PATIENCE / 4 {
+                println!("still waiting after {:.0?}: {why}", start.elapsed());
+            }
             assert!(start.elapsed() < PATIENCE, "{why}\n{}", workloads());
             self.replicas.iter_mut().for_each(|replica| replica.process.ensure_running().unwrap());
             sleep(Duration::from_millis(250).max(start.elapsed() / 10));
