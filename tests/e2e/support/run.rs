@@ -5,7 +5,8 @@ use serde_json::Value;
 
 /// The binary, with the renderers on its path, and none of the settings or clusters of whoever runs the tests.
 pub fn nimsync() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_nimsync"));
+    let binary = std::env::var_os("NIMSYNC_TEST_BINARY");
+    let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_nimsync").into()));
     command
         .env_clear()
         .env("PATH", sandbox::programs::renderers())
