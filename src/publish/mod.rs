@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use chat::{Chat, ChatFormat, Memory, Told};
 pub use ci::Ci;
 pub use forge::{Forge, ForgeKind, Hints, PullRequest};
-pub use queue::{Backoff, Destination, News, Queue};
+pub use queue::{Backoff, Destination, News, OVERLAP, Queue};
 pub use verdict::Verdicts;
 
 /// No variant holds a token, or the chat's URL.

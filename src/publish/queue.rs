@@ -15,6 +15,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Past this, an outage costs news from the middle, and no more memory.
 const MOST_WAITING: usize = 1000;
 
+/// Delivery is in order, but a backlog is sorted by the times of reports, which a rewrite or another replica's clock
+/// can shift. So the search for what a destination lacks goes back past this many that it has.
+pub const OVERLAP: usize = 2;
+
 #[derive(Debug, Clone)]
 pub enum News {
     Report(Arc<Report>),

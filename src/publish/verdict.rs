@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::forge::{Outcome, Status, Thread};
-use super::{Destination, Error, Forge, News, Result};
+use super::{Destination, Error, Forge, News, OVERLAP, Result};
 use crate::manifest::redact;
 use crate::report::{Report, State, markdown, short};
 
@@ -19,8 +19,8 @@ pub struct Verdicts(pub Arc<Forge>);
 impl Destination for Verdicts {
     const NAME: &str = "the forge";
 
-    /// Delivery is in order, so the search goes back only to the last verdict that arrived.
     async fn count_delivered(&mut self, backlog: &[News]) -> Result<usize> {
+        let (mut first_lacking, mut arrived) = (backlog.len(), 0);
         for (index, news) in backlog.iter().enumerate().rev() {
             let News::Report(report) = news else { continue };
             let standing = match self.0.status(&report.commit, &context(report)).await {
@@ -29,11 +29,14 @@ impl Destination for Verdicts {
             };
             match standing {
                 Some(standing) if is_foreign(&standing, report) => return Ok(index),
-                Some(standing) if !is_news(&standing, report) => return Ok(index + 1),
-                _ => {}
+                Some(standing) if !is_news(&standing, report) => arrived += 1,
+                _ => first_lacking = index,
+            }
+            if arrived > OVERLAP {
+                break;
             }
         }
-        Ok(0)
+        Ok(first_lacking)
     }
 
     async fn deliver(&mut self, news: &News) -> Result<()> {

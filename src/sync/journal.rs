@@ -191,6 +191,7 @@ impl Syncer {
             self.journal.stored.retain(|old| old.commit != commit.revision || old.state != State::Ready);
         }
         self.close_overtaken().await?;
+        report.finished = Some(Timestamp::now());
         self.save(report.clone()).await?;
         self.store.delete_evicted().await?;
         Ok(report)
@@ -254,11 +255,11 @@ impl Syncer {
 
     pub async fn flush_report(&mut self) -> Result<()> {
         // Once another sync has taken over, the verdicts are about its commit.
-        let is_in_force = |report: &Report| Some(&report.commit) == self.store.record.applied.as_ref();
-        if let Some(mut report) =
-            self.report().filter(|report| self.has_unsaved_news() && is_in_force(report))
-        {
+        let applied = self.store.record.applied.as_ref();
+        if self.has_unsaved_news() && self.planned().is_some_and(|report| Some(&report.commit) == applied) {
+            // First, so that the reports' times are in the order in which they are told.
             self.close_overtaken().await?;
+            let mut report = self.report().expect("a commit is in force");
             if let Some(stored) = self.journal.resumed() {
                 report.continue_from(stored);
             }

@@ -148,7 +148,12 @@ impl Destination for Notes {
             let is_there = |report: &Arc<Report>| {
                 matches!(note::revise(standing.get(&report.commit).map(|note| &**note), report), Ok(None))
             };
-            Ok(reports.iter().rposition(|it| it.as_ref().is_some_and(is_there)).map_or(0, |index| index + 1))
+            let are_there: Vec<_> = reports.iter().map(|it| it.as_ref().map(is_there)).collect();
+            let start =
+                (0..reports.len()).filter(|&index| are_there[index] == Some(true)).nth_back(publish::OVERLAP);
+            Ok((start.unwrap_or(0)..reports.len())
+                .find(|&index| are_there[index] == Some(false))
+                .unwrap_or(reports.len()))
         })
         .await
     }

@@ -6,8 +6,9 @@ use sandbox::wait_until;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
+use crate::publishing::stand_in::StandIn;
 use crate::support::manifests::{config_map, service};
-use crate::support::{NEW, Project};
+use crate::support::{NEW, Project, Run};
 
 #[test]
 fn an_object_that_returns_before_a_watch_tells_of_its_deletion_is_not_called_ready() {
@@ -87,4 +88,19 @@ fn a_model_that_runs_already_is_ready_once_a_running_agent_adopts_it() {
     let _agent = project.agent(&[]);
     project.wait_for_state(&commit, "ready");
     project.wait_for_state(&project.publish(&[&first, &later]), "ready");
+}
+
+#[test]
+fn a_verdict_that_a_kill_kept_from_the_forge_arrives_though_a_later_one_is_there() {
+    let (project, forge) = (Project::new(&NEW), StandIn::start("github"));
+    let (url, _daemon) = project.repo.serve();
+    let sync = || Run::of(&mut forge.as_forge(project.command(&["sync", &url]))).exits(0);
+    let commits = ["1", "2", "3"].map(|a| {
+        let commit = project.publish(&[&config_map("settings", json!({"a": a}))]);
+        sync();
+        commit
+    });
+    forge.world().statuses.retain(|status| status["sha"] != commits[1]);
+    sync();
+    assert_eq!(commits.map(|commit| forge.states(&commit)), [["success"]; 3]);
 }
