@@ -74,8 +74,10 @@ impl Agent {
         let mut records = pin!(syncer.store.watch()?);
         // Now, since after our first write an empty list would look like the record's deletion.
         syncer.store.take(records.next().await.expect("a watch never ends"))?;
-        feed.look_again(syncer.store.record.applied.as_deref()).await;
-        let mut upgrades = Platform::upgrades(cluster).await;
+        let ((), mut upgrades) = tokio::join!(
+            feed.look_again(syncer.store.record.applied.as_deref()),
+            Platform::upgrades(cluster)
+        );
         let (mut retry, mut good) = (Retry::now(), None);
         let mut obeyed = Record::default();
         board.clear(Fault::Cluster);
