@@ -11,6 +11,7 @@ mod desired;
 mod doubts;
 mod drift;
 mod fights;
+mod follow;
 mod guard;
 mod handover;
 mod inspect;

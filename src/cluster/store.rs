@@ -1,18 +1,11 @@
 //! A set's record and reports, as ConfigMaps in the state namespace.
 
-use std::borrow::Cow;
-use std::io::{BufWriter, IntoInnerError, Read};
-
 use anyhow::{Context, Result, anyhow, bail};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use futures::Stream;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::packing::{pack, unpack};
 use super::{Cluster, Memento, Mode, Query, Update};
 use crate::manifest::{Json, Kind, redact};
 use crate::plan::{Record, Set};
@@ -22,10 +15,6 @@ const REPORTS_KEPT: usize = 50;
 const REPORT_LABEL: &str = "nimsync.dev/report-of";
 /// On a record that was deleted and written again, the UID of the first.
 const FIRST_UID: &str = "nimsync.dev/first-uid";
-const REPORT_KEY: &str = "report.json.gz";
-/// A ConfigMap holds 1 MiB, and fifty reports a set should not weigh on etcd.
-const LARGEST_REPORT: usize = 512 << 10;
-const LARGEST_UNPACKED: u64 = 256 << 20;
 const ATTEMPTS: usize = 8;
 
 pub struct Store {
@@ -202,7 +191,7 @@ impl Store {
         let mut config_map = self.report_shell(commit);
         config_map["metadata"]["labels"] = json!({REPORT_LABEL: self.set.name});
         config_map["metadata"]["ownerReferences"] = json!([self.reference()]);
-        config_map["binaryData"] = json!({REPORT_KEY: BASE64_STANDARD.encode(pack(report)?)});
+        config_map["binaryData"] = pack(report)?;
         self.cluster.apply(&config_map, Mode::Write).await.context("cannot store the report")?;
         Ok(())
     }
@@ -294,26 +283,4 @@ fn evict(record: &mut Record) -> Vec<String> {
         .extract_if(.., |revision| Some(&*revision) != record.applied.as_ref())
         .take(excess)
         .collect()
-}
-
-fn pack(report: &Report) -> Result<Vec<u8>> {
-    let mut report = Cow::Borrowed(report);
-    loop {
-        let mut packed = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        serde_json::to_writer(&mut packed, &report)?;
-        let packed = packed.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
-        if packed.len() <= LARGEST_REPORT || !report.to_mut().abridge() {
-            return Ok(packed);
-        }
-    }
-}
-
-pub fn unpack(config_map: &Value) -> Result<Report> {
-    let read = || {
-        let packed = BASE64_STANDARD.decode(config_map["binaryData"][REPORT_KEY].text())?;
-        let mut json = String::new();
-        GzDecoder::new(&packed[..]).take(LARGEST_UNPACKED).read_to_string(&mut json)?;
-        Report::read(&json)
-    };
-    read().with_context(|| format!("cannot read the report {}", config_map.name()))
 }

@@ -1,0 +1,162 @@
+//! Decides what the mirror lists and watches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Desired, Syncer};
+use crate::check::Finding;
+use crate::cluster::{Error, Mirror, Want};
+use crate::manifest::Kind;
+use crate::nim;
+use crate::plan::Interest;
+
+/// For how long a list serves that no watch follows.
+const FRESH: Duration = Duration::from_millis(500);
+
+impl Syncer {
+    /// Lists the members while the first commit is still being rendered. A fault shows again when it matters.
+    pub async fn look_ahead(&mut self) {
+        let _ = self.follow_members().await;
+        self.looked_ahead = Some(Instant::now());
+    }
+
+    /// No watch has kept that list current.
+    pub(super) fn forget_an_old_look(&mut self) {
+        if self.looked_ahead.take().is_some_and(|time| time.elapsed() > FRESH) {
+            self.forget_all();
+        }
+    }
+
+    pub(super) fn forget_all(&mut self) {
+        (self.mirror, self.interest) = (Mirror::new(self.cluster.clone()), None);
+    }
+
+    /// Lists and watches the kinds that the set's record names.
+    pub(super) async fn follow_members(&mut self) -> Result<()> {
+        self.follow_with(&Desired::of("", Vec::new()), &[]).await
+    }
+
+    /// Lists and watches the set's kinds, past and wanted, and those that their verdicts read.
+    pub(super) async fn follow(&mut self, desired: &Desired) -> Result<()> {
+        // A commit that takes the last model away still tells how many GPUs there are.
+        let had_models = self.store.record.kinds.iter().any(nim::declares_models);
+        let related = [Kind::NODE, Kind::POD];
+        self.follow_with(desired, if had_models { &related } else { &[] }).await
+    }
+
+    async fn follow_with(&mut self, desired: &Desired, related: &[Kind]) -> Result<()> {
+        // The commit in force stays so if this one fails.
+        let enforced = self.enforced.clone();
+        let commits = || enforced.as_deref().into_iter().chain([desired]);
+        let mut scope = self.store.record.clone();
+        scope.cover(commits().flat_map(Desired::samples).map(|object| &object.id));
+        scope.namespaces.retain(|namespace| self.allows_namespace(namespace));
+        let edits = enforced.as_ref().and_then(|enforced| desired.edits_of(enforced));
+        let of_edits = edits.map(|edits| Interest::new(&self.store.set, &scope, edits.into_iter()));
+        let interest = match self.interest.clone().zip(of_edits) {
+            Some((interest, of_edits)) if interest.includes(&of_edits) => interest,
+            _ => {
+                let objects = commits().flat_map(Desired::all).map(Arc::as_ref);
+                let mut interest = Interest::new(&self.store.set, &scope, objects);
+                interest.related.extend(related.iter().cloned());
+                self.take_interest(interest)
+            }
+        };
+
+        let discovery = self.cluster.discovery();
+        let samples = commits().flat_map(Desired::samples);
+        let written: BTreeMap<&Kind, &Value> =
+            samples.map(|object| (&object.id.kind, &object.json)).collect();
+        let want = |kind: &Kind| {
+            let resource =
+                written.get(kind).and_then(|json| discovery.of(json)).or(discovery.preferred(kind))?;
+            let namespaces = if resource.is_namespaced { scope.namespaces.clone() } else { BTreeSet::new() };
+            let is_wanted = resource.is_listable && resource.is_namespaced != namespaces.is_empty();
+            is_wanted.then(|| Want {
+                resource: resource.clone(),
+                // Other workloads' pods count against the GPUs.
+                everywhere: namespaces.len() > 1
+                    || *kind == Kind::POD && interest.related.contains(&Kind::NODE),
+                labels: (!interest.related.contains(kind) && !Interest::keeps_all(kind))
+                    .then(|| self.store.set.selector()),
+                namespaces,
+            })
+        };
+        let wants = scope.kinds.union(&interest.related).filter_map(want).collect();
+        let kinds = written.into_keys().collect();
+        let ((), learnt) =
+            tokio::join!(self.mirror.follow(wants), self.platform.learn(&self.cluster, &kinds));
+        learnt?;
+
+        let is_needed = |kind| scope.kinds.contains(kind) && !self.options.partial_view;
+        let is_fatal = |kind, error: &Error| !error.is_refusal() && (is_needed(kind) || !error.is_denied());
+        let fatal: Vec<_> = self
+            .mirror
+            .gaps()
+            .filter(|(kind, error)| is_fatal(kind, error))
+            .map(|(k, e)| (k.clone(), e.clone()))
+            .collect();
+        // So that the next pass asks again.
+        fatal.iter().for_each(|(kind, _)| self.mirror.unfollow(kind));
+        fatal
+            .first()
+            .map(|(_, error)| error)
+            .or(self.mirror.outage())
+            .map_or(Ok(()), |error| Err(error.clone().into()))
+    }
+
+    fn take_interest(&mut self, interest: Interest) -> Arc<Interest> {
+        let interest = Arc::new(interest);
+        self.mirror.catch_up();
+        let keeper = interest.clone();
+        self.mirror.keep(Arc::new(move |object| keeper.keep(object)));
+        // What is no longer followed would go stale.
+        self.mirror
+            .live
+            .retain(|object| !interest.related.contains(&Kind::of(object)) || interest.wants(object));
+        let earlier = self.interest.replace(interest.clone());
+        if earlier.is_some_and(|earlier| interest.takes_up_more_than(&earlier, &self.mirror.live)) {
+            self.forget_related();
+        }
+        interest
+    }
+
+    /// Has them listed again, since a newcomer's pods may have been seen, and dropped, before they mattered.
+    pub(super) fn forget_related(&mut self) {
+        let related = self.interest.iter().flat_map(|interest| &interest.related);
+        related.filter(|kind| !Interest::keeps_all(kind)).for_each(|kind| self.mirror.unfollow(kind));
+    }
+
+    /// Says what could not be listed, and so is missing from the checks, the verdicts or the deletions.
+    pub(super) fn blind_spots(&self) -> Vec<Finding> {
+        let (denied, failed): (Vec<_>, Vec<_>) = self.mirror.gaps().partition(|(_, error)| error.is_denied());
+        let kinds = denied.iter().map(|(kind, _)| &*kind.name).collect::<Vec<_>>().join(", ");
+        let denied = Finding::note(
+            "not-visible",
+            format!("nimsync may not list these kinds, and judges without them: {kinds}"),
+        );
+        let discovery = self.cluster.discovery();
+        let stale = self
+            .store
+            .record
+            .kinds
+            .iter()
+            .filter(|kind| discovery.is_stale(kind) && discovery.preferred(kind).is_none());
+        let failed = failed
+            .into_iter()
+            .map(|(kind, error)| (kind, error.to_string()))
+            .chain(stale.map(|kind| (kind, "its API server is down".into())));
+        let failed = failed.map(|(kind, why)| {
+            Finding::warning(
+                "not-visible",
+                format!("no {kind} is checked or deleted, since the list failed: {why}"),
+            )
+        });
+        failed.chain((!kinds.is_empty()).then_some(denied)).collect()
+    }
+}
