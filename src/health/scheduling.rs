@@ -54,8 +54,13 @@ fn remedy(cause: &str) -> &'static str {
 
 fn unbound_claim(pod: &Value, pods: &Pods) -> Option<Verdict> {
     let names = pods.spec["volumes"].items().iter().map(|it| it["persistentVolumeClaim"]["claimName"].text());
-    let mut claims = names.filter_map(|name| pods.scene.live.get(&Kind::PVC.id(pod.namespace(), name)));
-    claims.find_map(|claim| {
+    let claims: Vec<_> =
+        names.filter_map(|name| pods.scene.live.get(&Kind::PVC.id(pod.namespace(), name))).collect();
+    // The pod's condition stays as it is until the scheduler's next try.
+    if !claims.is_empty() && claims.iter().all(|claim| claim["status"]["phase"] == "Bound") {
+        return Some(pods.scene.awaiting("the scheduler to see its volume", "check kube-scheduler"));
+    }
+    claims.into_iter().find_map(|claim| {
         let verdict = claim::verdict(claim, pods.scene);
         let is_telling = verdict.state == State::Failed
             || verdict.state == State::Progressing && claim::is_being_provisioned(claim);

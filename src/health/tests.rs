@@ -70,6 +70,26 @@ fn a_status_of_an_earlier_generation_is_never_ready() {
 }
 
 #[test]
+fn a_broken_pod_counts_though_the_condition_names_the_replica_set_that_it_replaced() {
+    let verdict = judge(&deployment(1, 0), &[pod("web-back-a", waiting("InvalidImageName"))], 0);
+    assert!(verdict.may_pass);
+    assert_is(verdict, Failed, "InvalidImageName");
+}
+
+#[test]
+fn a_pod_whose_claim_has_just_been_bound_waits_for_the_scheduler() {
+    let message = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
+    let mut web = pod(
+        "web-a",
+        json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}),
+    );
+    web["spec"]["volumes"] = json!([{"persistentVolumeClaim": {"claimName": "data"}}]);
+    let claim = [object("v1", "PersistentVolumeClaim", "data", json!({}), json!({"phase": "Bound"}))];
+    assert_is(judge(&web, &claim, 60), Progressing, "the scheduler");
+    assert_is(judge(&web, &claim, 301), Failed, "kube-scheduler");
+}
+
+#[test]
 fn a_pod_that_cannot_start_fails_its_deployment_with_the_cause() {
     for reason in ["ImagePullBackOff", "CreateContainerConfigError", "CrashLoopBackOff", "SomethingNew"] {
         assert_is(judge(&deployment(1, 0), &[pod("web-new-a", waiting(reason))], 0), Failed, reason);
@@ -91,7 +111,10 @@ fn a_crash_names_the_container_and_keeps_its_output_out() {
 #[test]
 fn pods_of_an_old_template_or_of_a_namesake_are_not_blamed() {
     let others = ["web-old-a", "web-admin-new-a"].map(|name| pod(name, waiting("CrashLoopBackOff")));
-    assert_eq!(judge(&deployment(1, 0), &others, 0).state, Progressing);
+    let mut web = deployment(1, 0);
+    assert_eq!(judge(&web, &others[1..], 0).state, Progressing);
+    web["status"]["replicas"] = 2.into();
+    assert_eq!(judge(&web, &others, 0).state, Progressing);
 }
 
 #[test]

@@ -23,11 +23,18 @@ pub fn deployment(deployment: &Value, scene: &Scene) -> Verdict {
 
 /// A Deployment's verdict, however long it takes.
 pub fn rollout(deployment: &Value, mut pods: Pods) -> Verdict {
-    if wanted(deployment) > 0 {
+    let status = &deployment["status"];
+    // After a return to an older template, the condition can go on naming the ReplicaSet that was replaced.
+    let is_misnamed = status["replicas"] == status["updatedReplicas"]
+        && status["replicas"].count() > 0
+        && pods.all.iter().all(|pod| pod.is_terminating() || !is_current(pod, deployment));
+    if wanted(deployment) > 0 && !is_misnamed {
         pods.all.retain(|pod| is_current(pod, deployment));
     }
     let counts = ["replicas", "updatedReplicas", "availableReplicas"];
-    let verdict = replicated(deployment, &pods, wanted(deployment), &counts);
+    let mut verdict = replicated(deployment, &pods, wanted(deployment), &counts);
+    // Or else the news of the pods is late.
+    verdict.may_pass |= is_misnamed && verdict.state == State::Failed;
     match verdict.state {
         State::Progressing if deployment["spec"]["paused"] == true => verdict.because("is paused: "),
         _ => verdict,
