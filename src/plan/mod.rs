@@ -33,4 +33,4 @@ pub use prune::{Fate, KEPT, fate, is_replaceable, lets_data_go, mass_deletion, o
 pub use record::{FORMAT, Record, Suspension, check_format};
 pub use refusal::{refusal, refused};
 pub use set::{MANAGER, PART_OF, PATCH_MANAGER, Set};
-pub use takeover::{last_editor, migrate_owners, release};
+pub use takeover::{has_hand_edits, last_editor, migrate_owners, release};

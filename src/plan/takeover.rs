@@ -229,6 +229,14 @@ pub fn last_editor(live: &Value, paths: &[FieldPath]) -> Option<String> {
     editors.max_by_key(|owner| owner.entry["time"].time()).map(|owner| owner.manager().to_owned())
 }
 
+/// Whether kubectl owns any of its fields, which may then be drift.
+pub fn has_hand_edits(live: &Value) -> bool {
+    live["metadata"]["managedFields"]
+        .items()
+        .iter()
+        .any(|entry| entry["manager"].text().starts_with("kubectl"))
+}
+
 /// Whether each of these fields has passed from us to another manager, as an edit makes it do.
 pub fn are_taken(live: &Value, paths: &[FieldPath]) -> bool {
     let (ours, others): (Vec<_>, Vec<_>) =

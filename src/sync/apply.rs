@@ -152,10 +152,11 @@ impl Syncer {
             match answer {
                 Ok(live) => {
                     change.inspect(|change| tracing::info!(object = %object.id, "{}", change.action.done()));
-                    let is_outdated =
-                        self.mirror.live.get(&object.id).is_some_and(|it| live.is_older_than(it));
+                    // An edit may have come just after the write, or just before it.
+                    let is_doubtful = plan::has_hand_edits(&live)
+                        || self.mirror.live.get(&object.id).is_some_and(|it| live.is_older_than(it));
                     self.mirror.insert(live);
-                    if !is_outdated {
+                    if !is_doubtful {
                         self.settled.insert(&object, &self.mirror.live);
                     }
                     self.mirror.keep_pace();
@@ -241,7 +242,8 @@ async fn write(
             // Undoing an edit takes the field back, which seldom leaves anything to take over.
             let applied = cluster.apply(&draft.body, Mode::Write).await?;
             let rest = match plan::compare(object, Some(&applied), terms) {
-                Comparison::Differs(rest) => rest.takeover_patch().cloned(),
+                // What an edit has added meanwhile is drift of its own.
+                Comparison::Differs(rest) if rest.may_apply_first() => rest.takeover_patch().cloned(),
                 _ => None,
             };
             if let Some(takeover) = rest { patch(takeover).await } else { Ok(applied) }

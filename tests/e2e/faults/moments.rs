@@ -104,3 +104,19 @@ fn a_verdict_that_a_kill_kept_from_the_forge_arrives_though_a_later_one_is_there
     sync();
     assert_eq!(commits.map(|commit| forge.states(&commit)), [["success"]; 3]);
 }
+
+#[test]
+fn an_edit_that_comes_between_the_plan_and_the_write_is_undone_too() {
+    let (project, runtime) = (Project::new(&NEW), Runtime::new().unwrap());
+    let (mut syncer, mut loader) = runtime.block_on(project.syncer(""));
+    // It never waits, so no watch tells it of the edit.
+    for a in ["1", "2", "2"] {
+        project.publish(&[&config_map("settings", json!({"a": a}))]);
+        let commit = loader.load().unwrap();
+        runtime.block_on(syncer.pass(&commit)).unwrap();
+        if a == "1" {
+            NEW.patch("ConfigMap", &project.namespace, "settings", json!({"data": {"b": "by hand"}}));
+        }
+    }
+    assert_eq!(project.get("ConfigMap", "settings").unwrap()["data"], json!({"a": "2"}));
+}
