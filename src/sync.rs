@@ -80,6 +80,8 @@ pub struct Options {
     pub preview: bool,
     /// Go on without the members that this user may not list.
     pub partial_view: bool,
+    /// It will look again, so a fault that is there at first sight still gets its grace.
+    pub is_patient: bool,
 }
 
 pub struct Syncer {

@@ -12,7 +12,7 @@ use super::progress::Progress;
 use crate::plan::Record;
 use crate::report::{Report, State, markdown, short, status_text, text};
 use crate::source::{Source, Spec};
-use crate::sync::{Monitor, Syncer};
+use crate::sync::{Monitor, Options, Syncer};
 
 /// Stored reports are not watched, so a wait reads them this often.
 const POLL: Duration = Duration::from_millis(500);
@@ -43,7 +43,8 @@ impl Args {
             return super::notes::show(&common, source, self.commit.as_deref());
         }
         let (cluster, store) = common.find_set().await?;
-        let mut syncer = Syncer::reader(store, cluster, common.options()?);
+        let mut syncer =
+            Syncer::reader(store, cluster, Options { is_patient: self.wait, ..common.options()? });
         let Some(commit) = &self.commit else {
             common.output.without_markdown()?;
             let monitor = Monitor::new(syncer)?;

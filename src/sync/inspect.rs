@@ -86,8 +86,11 @@ impl Syncer {
         self.enforced = None;
         let followed = self.follow(&desired).await;
         desired.operator = self.platform.installed_operator(self.options.operator);
-        self.tracks = Default::default();
+        let earlier = std::mem::take(&mut self.tracks);
         self.tracks.follow(&desired, &self.mirror.live, None);
+        if self.options.is_patient {
+            self.tracks.continue_graces(&earlier);
+        }
         self.enforced = Some(Arc::new(desired));
         followed?;
         self.observe().await

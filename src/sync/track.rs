@@ -146,6 +146,13 @@ impl Tracks {
         }
     }
 
+    /// Gives each fault its grace from when `earlier`, or else this, first saw it.
+    pub fn continue_graces(&mut self, earlier: &Tracks) {
+        for (id, track) in &mut self.all {
+            track.failing_since = earlier.get(id).and_then(|earlier| earlier.failing_since);
+        }
+    }
+
     pub fn get(&self, id: &Id) -> Option<&Track> {
         self.all.get(id)
     }
