@@ -5,11 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use super::MAX_SOURCE_BYTES;
@@ -108,11 +110,17 @@ fn run_within(command: &mut Command, limit: Duration) -> Result<Exit> {
         Finding::error(fault::MISSING_PROGRAM, format!("cannot run `{name}`: {error}"))
             .fix("install it again")
     };
-    let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(broken)?;
+    // A group of its own, so that the limit ends what it has started too.
+    let mut child = command
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(broken)?;
     let output = collect(&mut child, Instant::now() + limit);
     if output.is_err() {
-        let _ = child.kill();
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     }
     let code = child.wait().map_err(broken)?.code();
     let (stdout, stderr) = output.map_err(|exceeded| {
@@ -122,7 +130,7 @@ fn run_within(command: &mut Command, limit: Duration) -> Result<Exit> {
             "512 MiB of output".into()
         };
         Finding::error(fault::LIMIT, format!("`{name}` went past the limit of {limit}"))
-            .fix("split what it renders")
+            .fix("split what it renders, or check that what it fetches answers")
     })?;
     Ok(Exit { code, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
 }
@@ -222,6 +230,16 @@ mod tests {
     fn a_program_is_ended_at_its_deadline() {
         let finding = run_within(Command::new("sleep").arg("600"), Duration::ZERO).err().unwrap();
         assert_eq!(finding.message, "`sleep` went past the limit of 0 s");
+    }
+
+    #[test]
+    fn what_a_program_has_started_is_ended_with_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "sleep 600 & echo $! > $0; wait"]).arg(file.path());
+        assert!(run_within(&mut shell, Duration::from_secs(2)).is_err());
+        let child = format!("/proc/{}/cmdline", fs::read_to_string(file.path()).unwrap().trim());
+        sandbox::wait_until("the child's end", || fs::read(&child).unwrap_or_default().is_empty());
     }
 
     #[test]
