@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::{Stream, StreamExt, stream};
 use http::{Method, Request, StatusCode, header};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Discovery, Error};
+use super::{Discovery, Error, credentials, transport};
 use crate::secret;
 
 /// Requests in flight at once. Each takes a connection, and the server gains nothing from more.
@@ -86,12 +86,14 @@ impl Cluster {
             secret::may_travel_to(&url),
             "{server} would carry credentials and Secrets unencrypted; use an https address"
         );
+        credentials::trim_token_file(&mut config.auth_info);
         // kube's own retries go on for minutes, and on loopback compression only costs time.
         config.default_retry = false;
         config.disable_compression |= secret::is_loopback(&url);
         config.connect_timeout = Some(CONNECT_DEADLINE);
         config.headers.push((header::USER_AGENT, concat!("nimsync/", env!("CARGO_PKG_VERSION")).parse()?));
-        let client = super::transport::client(config).context("cannot use the kubeconfig")?;
+        let client = transport::client(config)
+            .map_err(|error| anyhow!("cannot use the kubeconfig: {}", credentials::cause(error)))?;
         Ok(Self {
             client,
             discovery: Arc::default(),
@@ -167,7 +169,7 @@ impl Cluster {
             kube::Error::Api(status) => Error::from_status(status.code, &status.message),
             error => {
                 self.suspect_restart();
-                self.unreachable(&anyhow::Error::new(error).root_cause().to_string())
+                self.unreachable(&credentials::cause(error))
             }
         }
     }

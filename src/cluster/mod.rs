@@ -1,6 +1,7 @@
 //! The edge to the Kubernetes API server. Objects cross it as plain JSON, so no field is lost.
 
 mod client;
+mod credentials;
 mod discovery;
 mod error;
 mod lease;

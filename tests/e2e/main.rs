@@ -10,6 +10,7 @@ mod diff;
 mod faults;
 mod handover;
 mod import;
+mod kubeconfigs;
 mod layouts;
 mod limits;
 mod manual;
