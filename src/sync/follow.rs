@@ -88,12 +88,14 @@ impl Syncer {
             })
         };
         let wants = scope.kinds.union(&interest.related).filter_map(want).collect();
-        let kinds = written.into_keys().collect();
+        let kinds: BTreeSet<_> = written.into_keys().collect();
         let ((), learnt) =
             tokio::join!(self.mirror.follow(wants), self.platform.learn(&self.cluster, &kinds));
         learnt?;
 
-        let is_needed = |kind| scope.kinds.contains(kind) && !self.options.partial_view;
+        // A Namespace that has left Git is kept anyway, so a confined agent can follow a sync that made one.
+        let is_left = |kind| kind == &Kind::NAMESPACE && !kinds.contains(kind);
+        let is_needed = |kind| scope.kinds.contains(kind) && !self.options.partial_view && !is_left(kind);
         let is_fatal = |kind, error: &Error| !error.is_refusal() && (is_needed(kind) || !error.is_denied());
         let fatal: Vec<_> = self
             .mirror

@@ -1,6 +1,7 @@
 //! What stops a commit before anything is written.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -25,7 +26,9 @@ impl Syncer {
     pub fn guard_source(&self, commit: &Commit) -> Result<()> {
         let (record, name) = (&self.store.record, &self.store.set.name);
         let is_bound = record.applied.is_some() && !self.options.change_source;
-        if is_bound && (&record.repository, &record.path) != (&commit.repository, &commit.path) {
+        // A folder stays the same source when it becomes part of a repository.
+        let whole = |repository: &str, path: &str| Path::new(repository).join(path);
+        if is_bound && whole(&record.repository, &record.path) != whole(&commit.repository, &commit.path) {
             let place = |repository: &str, path: &str| {
                 format!("{repository}{}{path}", if path.is_empty() { "" } else { ", path " })
             };

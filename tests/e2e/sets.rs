@@ -143,3 +143,15 @@ fn two_syncs_at_once_leave_the_cluster_as_the_commit_in_force_has_it() {
     let applied = project.run(&["history", "-o", "json"]).json()["commit"].take();
     project.run(&["diff", "--ref", applied.as_str().unwrap()]).exits(0);
 }
+
+#[test]
+fn a_folder_is_the_same_source_once_it_is_in_a_repository() {
+    let project = Project::new(&NEW);
+    let (git, aside) = (project.repo.path().join(".git"), project.home.path().join("git"));
+    project.repo.git(&["remote", "remove", "origin"]);
+    project.repo.write("prod/objects.yaml", note("a")).commit("Start");
+    std::fs::rename(&git, &aside).unwrap();
+    project.run(&["sync", "--path", "prod"]).exits(0);
+    std::fs::rename(&aside, &git).unwrap();
+    project.run(&["sync", "--path", "prod"]).exits(0);
+}

@@ -68,6 +68,16 @@ fn a_first_commit_turns_ready_once_its_kind_is_installed() {
 }
 
 #[test]
+fn a_confined_agent_follows_a_sync_that_made_its_namespace() {
+    let project = Project::new(&NEW);
+    project.sync(&[&object("v1", "Namespace", &project.namespace, json!({})), &settings("1")]);
+    let commit = project.publish(&[&settings("2")]);
+    let _agent =
+        Install::new(&project, json!({"namespaces": [project.namespace], "clusterWide": false})).start();
+    project.wait_for_state(&commit, "ready");
+}
+
+#[test]
 fn an_agent_stops_rather_than_move_a_set_to_another_source() {
     let project = Project::new(&NEW);
     project.sync(&[&settings("1")]);
