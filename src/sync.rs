@@ -102,6 +102,8 @@ pub struct Syncer {
     suspects: BTreeSet<Id>,
     fights: fights::Fights,
     ticked: Instant,
+    /// When the mirror was last cleared of Events that no longer matter.
+    swept: Instant,
     journal: journal::Journal,
 }
 
@@ -127,6 +129,7 @@ impl Syncer {
             suspects: BTreeSet::new(),
             fights: Default::default(),
             ticked: Instant::now(),
+            swept: Instant::now(),
             journal: Default::default(),
         }
     }

@@ -9,7 +9,7 @@ mod verdict;
 mod workload;
 
 pub use custom::unreported;
-pub use event::warning;
+pub use event::{spent_events, warning};
 pub use pod::{Pods, is_finished, is_ready};
 pub use verdict::{PATIENCE, Scene, State, Verdict, quote};
 pub use workload::{is_observed, job, rollout};

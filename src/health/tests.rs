@@ -90,6 +90,21 @@ fn a_pod_whose_claim_has_just_been_bound_waits_for_the_scheduler() {
 }
 
 #[test]
+fn an_event_is_spent_a_minute_after_its_time_unless_its_subject_is_there() {
+    let [here, gone] = ["web-a", "web-b"].map(|name| pod(name, json!({})));
+    let [of_here, of_gone] = [&here, &gone].map(|pod| {
+        let mut event = event(pod, "Warning", "FailedMount", 0);
+        event["involvedObject"]["apiVersion"] = "v1".into();
+        event
+    });
+    let live = Live::from_iter([here, of_here, of_gone]);
+    let after = |seconds| {
+        spent_events(&live, APPLIED.parse::<Timestamp>().unwrap() + SignedDuration::from_secs(seconds))
+    };
+    assert_eq!((after(59), after(60)), (vec![], vec![Kind::EVENT.id("n", "web-b.0")]));
+}
+
+#[test]
 fn a_pod_that_cannot_start_fails_its_deployment_with_the_cause() {
     for reason in ["ImagePullBackOff", "CreateContainerConfigError", "CrashLoopBackOff", "SomethingNew"] {
         assert_is(judge(&deployment(1, 0), &[pod("web-new-a", waiting(reason))], 0), Failed, reason);

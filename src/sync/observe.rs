@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 
 use super::preview::Step;
@@ -18,6 +19,7 @@ use crate::plan::{self, Action, Change};
 
 /// Verdicts that time alone can change are looked at this often.
 const TICK: Duration = Duration::from_secs(1);
+const SWEEP: Duration = Duration::from_secs(10);
 
 impl Syncer {
     /// Returns when [`Syncer::observe`] has something to do. Safe to cancel.
@@ -49,6 +51,11 @@ impl Syncer {
         // A verdict from an outdated copy could call a broken model ready.
         if let Some(outage) = self.mirror.outage() {
             return Err(outage.clone().into());
+        }
+        if self.swept.elapsed() >= SWEEP {
+            self.swept = Instant::now();
+            let live = &mut self.mirror.live;
+            health::spent_events(live, Timestamp::now()).iter().for_each(|id| live.forget(id));
         }
         self.undo_drift(&desired).await?;
         self.judge(&desired).await?;
