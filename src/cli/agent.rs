@@ -72,6 +72,8 @@ impl Args {
             dry_run: self.dry_run.then(|| Box::new(show) as _),
             cluster: cluster.clone(),
         };
+        // It runs for months, so what a large pass has freed goes back to the system at once.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
         agent.run(loader, listener).await.map(|()| true)
     }
 }

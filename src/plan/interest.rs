@@ -93,7 +93,16 @@ impl Interest {
             || Self::keeps_all(&id.kind) && self.stems.contains_key(&id.namespace)
             || id.kind == Kind::NODE
             || id.kind == Kind::POD && asks_for_gpus(object)
-            || self.affected(&id, Some(object)).next().is_some()
+            || self.affected(&id, Some(object)).next().is_some() && !self.is_about_replica_set(&id, object)
+    }
+
+    /// A third of all Events, and of use only for a ReplicaSet that is a member itself.
+    fn is_about_replica_set(&self, id: &Id, event: &Value) -> bool {
+        let subject = &event["involvedObject"];
+        subject["kind"] == *Kind::REPLICA_SET.name
+            && !self
+                .named(&id.namespace, subject["name"].text())
+                .any(|member| member.kind == Kind::REPLICA_SET)
     }
 
     /// What is worth remembering of an object.
@@ -168,6 +177,10 @@ fn trim(kind: &Kind, object: &mut Value) {
         }
     } else if *kind == Kind::REPLICA_SET {
         only(object.get_mut("spec"), &["replicas", "selector"]);
+    } else if *kind == Kind::EVENT {
+        const READ: &str =
+            "apiVersion kind metadata involvedObject type reason message series lastTimestamp eventTime";
+        only(Some(object), &Vec::from_iter(READ.split(' ')));
     } else if *kind == Kind::NODE {
         only(object.get_mut("status"), &["allocatable", "capacity", "conditions"]);
     }
