@@ -43,6 +43,8 @@ pub struct Draft {
     /// The write is needed for the set's own bookkeeping, even if nothing visible changes.
     is_due: bool,
     is_rewritten: bool,
+    /// A takeover whose apply never followed has left us fields that Git never declared.
+    has_leftovers: bool,
     is_adoption: bool,
     taken_from: Option<&'static str>,
 }
@@ -66,6 +68,7 @@ pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Compariso
         ignored: Vec::new(),
         is_due: true,
         is_rewritten: false,
+        has_leftovers: false,
         is_adoption: false,
         taken_from: None,
     };
@@ -84,8 +87,9 @@ pub fn compare(object: &Object, live: Option<&Value>, terms: Terms) -> Compariso
     draft.takeover = takeover(live, &draft.body, &draft.ignored, draft.is_adoption, false);
     draft.is_due = draft.is_adoption || !is_same_outline || draft.takeover.is_some();
     draft.is_rewritten = object.id.kind.is_custom() && is_written_back(live);
-    let is_covered = || covers(live, &draft.body, Spot::default(), draft.is_rewritten);
-    if !draft.is_due && is_covered() && undeclared(live, &draft.body).is_empty() {
+    draft.has_leftovers = is_same_outline && !undeclared(live, &draft.body).is_empty();
+    if !draft.is_due && !draft.has_leftovers && covers(live, &draft.body, Spot::default(), draft.is_rewritten)
+    {
         return Comparison::Current;
     }
     Comparison::Differs(draft)
@@ -229,7 +233,7 @@ impl Draft {
     /// The visible change from `live` to `predicted`, if there is one.
     pub fn change(&self, object: &Object, live: &Value, predicted: &Value) -> Option<Change> {
         let lens = Lens {
-            is_taking_over: self.takeover.is_some() || self.is_adoption,
+            is_taking_over: self.takeover.is_some() || self.is_adoption || self.has_leftovers,
             is_rewritten: self.is_rewritten,
         };
         let (before, after) = lens.view(live, predicted, &object.json);

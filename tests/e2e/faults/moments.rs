@@ -120,3 +120,17 @@ fn an_edit_that_comes_between_the_plan_and_the_write_is_undone_too() {
     }
     assert_eq!(project.get("ConfigMap", "settings").unwrap()["data"], json!({"a": "2"}));
 }
+
+#[test]
+fn a_field_that_was_taken_over_for_an_apply_that_failed_still_goes() {
+    let project = Project::new(&NEW);
+    project.sync(&[&config_map("settings", json!({"a": "1"}))]);
+    let mut owners = project.get("ConfigMap", "settings").unwrap()["metadata"]["managedFields"].take();
+    owners[0]["fieldsV1"]["f:data"]["f:b"] = json!({});
+    NEW.patch("ConfigMap", &project.namespace, "settings", json!({"data": {"b": "by hand"}}));
+    NEW.patch("ConfigMap", &project.namespace, "settings", json!({"metadata": {"managedFields": owners}}));
+
+    project.run(&["diff"]).exits(1).says("by hand");
+    project.run(&["sync"]).exits(0);
+    assert_eq!(project.get("ConfigMap", "settings").unwrap()["data"], json!({"a": "1"}));
+}
