@@ -50,7 +50,7 @@ fn service(version: Version, alone: bool) -> Schema {
         .when(since(3, 0, 2), |storage| storage.fields("emptyDir", open()));
     let expose = object()
         .fields("service", open().fields("port", integer().set("default", 8000)))
-        .fields("ingress", open().fields("enabled", boolean()))
+        .fields("ingress", open().fields("enabled", boolean()).fields("spec", open()))
         .when(since(3, 1, 0), |expose| expose.fields("router", open()));
     let parallelism = object().fields("pipeline tensor", integer().set("minimum", 1));
     let multi_node = object()
@@ -66,7 +66,8 @@ fn service(version: Version, alone: bool) -> Schema {
         .strings("authSecret")
         .fields("command args", list(string()))
         .fields("userID groupID", integer())
-        .fields("livenessProbe readinessProbe startupProbe metrics podAffinity", open())
+        .fields("livenessProbe readinessProbe startupProbe podAffinity", open())
+        .fields("metrics", open().fields("serviceMonitor", open()))
         .fields("image", image(version))
         .fields("storage", storage)
         .fields("expose", expose)
@@ -79,7 +80,7 @@ fn service(version: Version, alone: bool) -> Schema {
                 .fields("draResources", list(open()))
                 .fields("multiNode", multi_node)
                 .rule(
-                    "!has(self.multiNode) || !self.?scale.?enabled.orValue(false)",
+                    "!has(self.multiNode) || !has(self.scale) || !has(self.scale.enabled) || !self.scale.enabled",
                     "autoScaling must be nil or disabled when multiNode is set",
                 )
         })
@@ -101,7 +102,7 @@ fn scalable(spec: Schema, version: Version, fewest: u8) -> Schema {
     let replicas = integer().set("minimum", fewest).when(!exclusive, |replicas| replicas.set("default", 1));
     spec.fields("scale", scale).fields("replicas", replicas).when(exclusive, |spec| {
         spec.rule(
-            "!has(self.replicas) || !self.?scale.?enabled.orValue(false)",
+            "!has(self.replicas) || !has(self.scale) || !has(self.scale.enabled) || !self.scale.enabled",
             "spec.replicas cannot be set when spec.scale.enabled is true",
         )
     })
@@ -177,7 +178,7 @@ fn claim(version: Version) -> Schema {
         .fields("annotations", map(string()));
     let checked = (Version(2, 0, 1)..Version(3, 0, 0)).contains(&version);
     ["size", "volumeAccessMode"].into_iter().filter(|_| checked).fold(claim, |claim, field| {
-        let rule = format!("!self.?create.orValue(false) || self.?{field}.orValue('') != ''");
+        let rule = format!("!has(self.create) || !self.create || has(self.{field}) && self.{field} != ''");
         claim.rule(&rule, &format!("{field} is required for pvc creation"))
     })
 }
