@@ -168,11 +168,16 @@ impl Common {
         options: Options,
         decrypt: bool,
     ) -> Result<(Syncer, Commit, Loader)> {
-        let (cluster, set) = (self.connect().await?, self.set_of(&source));
+        let cluster = Cluster::new(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let set = self.set_of(&source);
         let mut loader = self.loader(source).for_cluster(&cluster, decrypt);
         let loading = tokio::task::spawn_blocking(move || loader.load().map(|commit| (commit, loader)));
+        cluster.discover().await?;
         let mut syncer = Syncer::open(cluster, set, options).await;
-        if let Ok(syncer) = &mut syncer {
+        // For a small source it would only add a round of requests.
+        if let Ok(syncer) = &mut syncer
+            && !loading.is_finished()
+        {
             syncer.look_ahead().await;
         }
         let (commit, loader) = loading.await??;
