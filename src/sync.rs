@@ -34,6 +34,7 @@ mod roster;
 mod settled;
 mod survey;
 mod track;
+mod untried;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ pub use review::Proposal;
 use crate::check::{Schemas, has_errors};
 use crate::cluster::{Cluster, Mirror, Store};
 use crate::manifest::Id;
-use crate::nim::Version;
+use crate::nim::{Operator, Version};
 use crate::plan::{Interest, Set};
 use crate::report::{Report, State};
 
@@ -91,8 +92,9 @@ pub struct Syncer {
     pub platform: Platform,
     options: Options,
     interest: Option<Arc<Interest>>,
-    looked_ahead: Option<Instant>,
     admission: admit::Admission,
+    /// Kept while they stay the same, with the rules that they have compiled.
+    schemas: Schemas,
     memos: desired::Memos,
     settled: settled::Settled,
     /// The last good commit, which stays enforced while later ones fail.
@@ -100,6 +102,8 @@ pub struct Syncer {
     tracks: track::Tracks,
     /// Members that have changed, and may have drifted.
     suspects: BTreeSet<Id>,
+    /// The kinds and namespaces in which a write has shown that this user may write, as ids with no name.
+    writable: BTreeSet<Id>,
     fights: fights::Fights,
     ticked: Instant,
     /// When the mirror was last cleared of Events that no longer matter.
@@ -120,13 +124,14 @@ impl Syncer {
             store,
             options,
             interest: None,
-            looked_ahead: None,
             admission: Default::default(),
+            schemas: Schemas::default(),
             memos: Default::default(),
             settled: Default::default(),
             enforced: None,
             tracks: Default::default(),
             suspects: BTreeSet::new(),
+            writable: BTreeSet::new(),
             fights: Default::default(),
             ticked: Instant::now(),
             swept: Instant::now(),
@@ -136,22 +141,28 @@ impl Syncer {
 
     /// Works out what the commit would change, and writes nothing.
     pub async fn plan(&mut self, commit: &Commit) -> Result<Plan> {
-        let mut plan = self.plan_writes(commit).await?;
+        let mut plan = self.plan_writes(commit, false).await?;
         let warnings = plan.weigh(&self.mirror.live);
         plan.desired.findings.extend(warnings);
         Ok(plan)
     }
 
     /// All of the plan that the apply must wait for. Each step works on fewer objects than the one before.
-    async fn plan_writes(&mut self, commit: &Commit) -> Result<Plan> {
+    /// With `will_apply`, the writes follow at once unless the plan itself speaks against them.
+    async fn plan_writes(&mut self, commit: &Commit, will_apply: bool) -> Result<Plan> {
         let mut desired = self.admit(commit).await?;
         if has_errors(&desired.findings) {
             return Ok(Plan::unworkable(desired));
         }
-        let was_following = self.looked_ahead.is_none() && self.interest.is_some();
-        self.forget_an_old_look();
-        self.follow(&desired).await?;
-        let schemas = self.take_terms(commit, &mut desired);
+        let was_following = self.interest.is_some();
+        let check_ahead = |syncer: &mut Self| {
+            if !was_following {
+                let operator = syncer.take_schemas(commit);
+                syncer.memos.check_each(&desired.objects, operator, &syncer.schemas);
+            }
+        };
+        self.follow_while(&desired, check_ahead).await?;
+        self.take_terms(commit, &mut desired);
 
         let open = self.settled.open(&desired.objects);
         self.memos.doubts.turn_to(&desired, &open);
@@ -165,35 +176,44 @@ impl Syncer {
             .iter()
             .map(|it| &it.id)
             .chain(leaving.iter().flat_map(|it| &it.change).map(|it| &it.id));
-        let touched = touched.collect();
-        desired.check_against(
-            &mut self.memos,
-            &schemas,
-            &self.mirror.live,
-            self.platform.kubernetes,
-            &touched,
-        );
+        self.check(&mut desired, &touched.collect());
         desired.findings.extend(self.blind_spots());
-        let mut steps = self.preview(&desired, &differing, &unseen).await?;
+        let is_clear = will_apply && leaving.is_empty() && !has_errors(&desired.findings);
+        let mut steps = match is_clear.then(|| self.plain_edits(&desired, &differing)).flatten() {
+            Some(edits) => edits,
+            None => self.preview(&desired, &differing, &unseen).await?,
+        };
         self.explain_handovers(&mut desired, &mut steps);
         let repairs = self.foreseen_repairs(&desired, &steps);
         Ok(Plan { repairs, ..Plan::new(desired, steps, leaving, &self.mirror.live) })
     }
 
-    /// Notes the operator and the autoscalers that the objects will meet, and returns the schemas that they must fit.
-    fn take_terms(&mut self, commit: &Commit, desired: &mut Desired) -> Schemas {
-        let schemas = self.platform.schemas(&self.options.crds, commit);
-        desired.operator = self.platform.operator(self.options.operator, &schemas);
+    /// Notes the schemas, the operator and the autoscalers that the objects will meet.
+    fn take_terms(&mut self, commit: &Commit, desired: &mut Desired) {
+        desired.operator = self.take_schemas(commit);
         desired.note_autoscalers(&self.mirror.live, &self.store.set);
         self.settled.turn_to(desired);
-        schemas
+    }
+
+    /// Returns the operator that goes with them.
+    fn take_schemas(&mut self, commit: &Commit) -> Option<Operator> {
+        let schemas = self.platform.schemas(&self.options.crds, commit);
+        if schemas != self.schemas {
+            self.schemas = schemas;
+        }
+        self.platform.operator(self.options.operator, &self.schemas)
+    }
+
+    fn check(&mut self, desired: &mut Desired, touched: &BTreeSet<&Id>) {
+        let Self { memos, schemas, mirror, platform, .. } = self;
+        desired.check_against(memos, schemas, &mirror.live, platform.kubernetes, touched);
     }
 
     /// Applies the commit unless it has errors or is held, and stores its report. It does not wait for readiness.
     pub async fn pass(&mut self, commit: &Commit) -> Result<Report> {
         let started = Timestamp::now();
         self.guard_source(commit)?;
-        let mut plan = self.plan_writes(commit).await?;
+        let mut plan = self.plan_writes(commit, self.replay(commit).is_none()).await?;
         if let Some((state, why)) = self.objection(commit, &plan) {
             let warnings = plan.weigh(&self.mirror.live);
             // No model restarts or lacks GPUs for a commit that cannot be applied.

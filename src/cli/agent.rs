@@ -7,7 +7,7 @@ use tokio::net::TcpListener;
 use super::args::{Common, Powers, SourceArgs};
 use super::publishing::{Publishing, Reviewing};
 use crate::agent::Agent;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Connections};
 use crate::report::{Diff, short, text};
 use crate::source::Source;
 use crate::sync::Options;
@@ -43,7 +43,9 @@ impl Args {
         ensure!(!self.interval.is_zero(), "--interval must be more than zero");
         let source = Source::open(self.source.spec(self.powers.trust()))?;
         // It may be down just now; the agent keeps trying.
-        let cluster = Cluster::new(common.kubeconfig.as_deref(), common.context.as_deref()).await?;
+        let cluster =
+            Cluster::new(common.kubeconfig.as_deref(), common.context.as_deref(), Connections::Separate)
+                .await?;
         let listener = match &self.listen {
             Some(address) => Some(listen(address).await?),
             None => None,

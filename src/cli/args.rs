@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::logging::LogFormat;
 use super::output::Format;
 use crate::check::metadata::is_dns_label;
-use crate::cluster::{Cluster, Store};
+use crate::cluster::{Cluster, Connections, Store};
 use crate::manifest::Kind;
 use crate::nim::Version;
 use crate::plan::Set;
@@ -168,18 +168,14 @@ impl Common {
         options: Options,
         decrypt: bool,
     ) -> Result<(Syncer, Commit, Loader)> {
-        let cluster = Cluster::new(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let cluster =
+            Cluster::new(self.kubeconfig.as_deref(), self.context.as_deref(), Connections::Shared).await?;
         let set = self.set_of(&source);
         let mut loader = self.loader(source).for_cluster(&cluster, decrypt);
         let loading = tokio::task::spawn_blocking(move || loader.load().map(|commit| (commit, loader)));
         cluster.discover().await?;
         let mut syncer = Syncer::open(cluster, set, options).await;
-        // For a small source it would only add a round of requests.
-        if let Ok(syncer) = &mut syncer
-            && !loading.is_finished()
-        {
-            syncer.look_ahead().await;
-        }
+        syncer.iter_mut().for_each(Syncer::look_ahead);
         let (commit, loader) = loading.await??;
         Ok((syncer?, commit, loader))
     }

@@ -117,8 +117,7 @@ impl Scaler<'_> {
         let mut tree = Edited::new(self.checkout.tree.clone());
         let before = renderer.render(&tree, path, &self.options);
         require_no_errors(&before.findings)?;
-        let namespace =
-            self.options.namespace.as_deref().or(before.config.namespace.as_deref()).unwrap_or("default");
+        let namespace = before.config.default_namespace(self.options.namespace.as_deref());
         let mut render = |tree: &dyn Tree| {
             let rendered = renderer.render(tree, path, &self.options);
             (!has_errors(&rendered.findings)).then_some(rendered.objects)

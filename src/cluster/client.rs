@@ -13,10 +13,10 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Discovery, Error, credentials, transport};
+use super::{Connections, Discovery, Error, credentials, transport};
 use crate::secret;
 
-/// Requests in flight at once. Each takes a connection, and the server gains nothing from more.
+/// Requests in flight at once. The server gains nothing from more.
 const CONCURRENCY: usize = 16;
 
 /// For a request and its retries. Admission webhooks alone may take 30 seconds.
@@ -70,13 +70,17 @@ pub fn concurrently<F: Future>(requests: impl IntoIterator<Item = F>) -> impl St
 impl Cluster {
     /// Connects as kubectl would, and learns which kinds the cluster has.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let cluster = Self::new(kubeconfig, context).await?;
+        let cluster = Self::new(kubeconfig, context, Connections::Shared).await?;
         cluster.discover().await?;
         Ok(cluster)
     }
 
     /// Sends no request yet, and so knows no kind.
-    pub async fn new(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+    pub async fn new(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+        connections: Connections,
+    ) -> anyhow::Result<Self> {
         let (mut config, context) = configuration(kubeconfig, context)
             .await
             .context("no cluster to talk to; set KUBECONFIG, or pass --kubeconfig and --context")?;
@@ -92,7 +96,7 @@ impl Cluster {
         config.disable_compression |= secret::is_loopback(&url);
         config.connect_timeout = Some(CONNECT_DEADLINE);
         config.headers.push((header::USER_AGENT, concat!("nimsync/", env!("CARGO_PKG_VERSION")).parse()?));
-        let client = transport::client(config)
+        let client = transport::client(config, connections)
             .map_err(|error| anyhow!("cannot use the kubeconfig: {}", credentials::cause(error)))?;
         Ok(Self {
             client,

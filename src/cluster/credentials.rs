@@ -14,8 +14,8 @@ pub fn trim_token_file(user: &mut AuthInfo) {
 }
 
 /// An error's root cause. kube's own words for a failed plugin quote its output, where the token is.
-pub fn cause(error: kube::Error) -> String {
-    let error = anyhow::Error::new(error);
+pub fn cause(error: impl Into<anyhow::Error>) -> String {
+    let error = error.into();
     let of_plugin = |cause: &(dyn Error + 'static)| match cause.downcast_ref()? {
         AuthError::AuthExecRun { out, .. } => {
             Some(format!("failed ({}): {}", out.status, String::from_utf8_lossy(&out.stderr).trim()))

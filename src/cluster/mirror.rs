@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, RwLock};
+use std::time::Duration;
 
 use futures::future::join_all;
-use futures::{Stream, StreamExt};
+use futures::stream::{BoxStream, StreamExt};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use super::{Cluster, Error, Keep, Query, Resource, Update};
 use crate::manifest::{Id, Json, Kind, Live};
+
+/// For how long a list serves that no watch follows.
+const FRESH: Duration = Duration::from_millis(500);
 
 /// One kind to follow.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +33,8 @@ pub struct Mirror {
     cluster: Cluster,
     keep: Arc<RwLock<Keep>>,
     followed: BTreeMap<Kind, Followed>,
+    /// Lists that are under way, each on a task of its own, so that several are parsed at once.
+    begun: BTreeMap<Kind, (Want, JoinHandle<Listing>)>,
     sender: mpsc::UnboundedSender<(Arc<Query>, Update)>,
     receiver: mpsc::UnboundedReceiver<(Arc<Query>, Update)>,
     /// Received, and next in line.
@@ -50,6 +57,18 @@ struct Feed {
     broken: Option<Error>,
 }
 
+/// One kind's lists.
+struct Listing {
+    answers: Vec<Result<List, Error>>,
+    ended: Instant,
+}
+
+struct List {
+    query: Query,
+    objects: Vec<Value>,
+    updates: BoxStream<'static, Update>,
+}
+
 impl Drop for Feed {
     fn drop(&mut self) {
         self.task.abort();
@@ -64,6 +83,7 @@ impl Mirror {
             cluster,
             keep: Arc::new(RwLock::new(Arc::new(Some))),
             followed: BTreeMap::new(),
+            begun: BTreeMap::new(),
             sender,
             receiver,
             postponed: None,
@@ -77,8 +97,8 @@ impl Mirror {
         *self.keep.write().expect("no panic holds this lock") = keep;
     }
 
-    /// Follows exactly these kinds, and returns once those that are new have been listed.
-    pub async fn follow(&mut self, wants: Vec<Want>) {
+    /// Starts the lists that `follow` will need for these kinds, and forgets all others.
+    pub fn begin(&mut self, wants: &[Want]) {
         self.catch_up();
         let is_done_with =
             |it: &Followed| !wants.contains(&it.want) || it.gap.as_ref().is_some_and(|gap| !gap.is_denied());
@@ -86,18 +106,35 @@ impl Mirror {
         for kind in unwanted.map(|(kind, _)| kind.clone()).collect::<Vec<_>>() {
             self.unfollow(&kind);
         }
-        let new = wants.into_iter().filter(|want| !self.followed.contains_key(&want.resource.kind));
-        for (followed, lists) in join_all(new.map(|want| self.start(want))).await {
-            for (feed, objects) in followed.feeds.iter().zip(lists) {
-                self.take_list(&feed.query, objects);
+        self.begun.retain(|_, (want, _)| wants.contains(want));
+        for want in wants {
+            let kind = &want.resource.kind;
+            if !self.followed.contains_key(kind) && !self.begun.contains_key(kind) {
+                self.begun.insert(kind.clone(), (want.clone(), tokio::spawn(self.list(want.clone()))));
             }
-            self.followed.insert(followed.want.resource.kind.clone(), followed);
+        }
+    }
+
+    /// Follows exactly these kinds, and returns once those that are new have been listed.
+    pub async fn follow(&mut self, wants: Vec<Want>) {
+        let called = Instant::now();
+        self.begin(&wants);
+        let listings = std::mem::take(&mut self.begun).into_values().map(async |(want, task)| {
+            let listing = task.await.expect("a list does not panic");
+            let is_fresh = listing.ended + FRESH > called;
+            (want.clone(), if is_fresh { listing } else { self.list(want).await })
+        });
+        for (want, Listing { answers, .. }) in join_all(listings).await {
+            let gap = answers.iter().find_map(|answer| answer.as_ref().err()).cloned();
+            let feeds = answers.into_iter().flatten().map(|list| self.take_up(list)).collect();
+            self.followed.insert(want.resource.kind.clone(), Followed { want, feeds, gap });
         }
     }
 
     /// Forgets a kind, so that the next `follow` lists it anew.
     pub fn unfollow(&mut self, kind: &Kind) {
         self.followed.remove(kind);
+        self.begun.remove(kind);
         self.live.forget_kind(kind);
     }
 
@@ -209,40 +246,42 @@ impl Mirror {
         ids
     }
 
-    async fn start(&self, want: Want) -> (Followed, Vec<Vec<Value>>) {
-        let open = |namespace: &str| {
-            self.open(Query { labels: want.labels.clone(), ..Query::new(want.resource.clone(), namespace) })
-        };
-        let mut answers = Vec::new();
-        if want.everywhere || want.namespaces.is_empty() {
-            answers.push(open("").await);
-        }
-        if !want.namespaces.is_empty() && matches!(answers[..], [] | [Err(Error::Denied(_))]) {
-            answers = join_all(want.namespaces.iter().map(|namespace| open(namespace))).await;
-        }
-        let gap = answers.iter().find_map(|answer| answer.as_ref().err()).cloned();
-        let (feeds, lists) = answers.into_iter().flatten().unzip();
-        (Followed { want, feeds, gap }, lists)
-    }
-
-    async fn open(&self, query: Query) -> Result<(Feed, Vec<Value>), Error> {
-        let keep = self.keep.clone();
-        let keep: Keep = Arc::new(move |object| keep.read().expect("no panic holds this lock")(object));
-        let mut updates = Box::pin(self.cluster.watch(query.clone(), keep));
-        // On a task of its own, so that several lists are parsed at once.
-        let first = tokio::spawn(async move { (updates.next().await, updates) });
-        let (first, updates) = first.await.expect("a list does not panic");
-        let objects = first.expect("a watch never ends").into_list()?;
+    fn take_up(&mut self, List { query, objects, updates }: List) -> Feed {
+        self.take_list(&query, objects);
         let query = Arc::new(query);
         let task =
             tokio::spawn(forward(query.clone(), updates, self.is_watching.subscribe(), self.sender.clone()));
-        Ok((Feed { query, task, broken: None }, objects))
+        Feed { query, task, broken: None }
+    }
+
+    fn list(&self, want: Want) -> impl Future<Output = Listing> + Send + use<> {
+        let (cluster, keep) = (self.cluster.clone(), self.keep.clone());
+        let keep: Keep = Arc::new(move |object| keep.read().expect("no panic holds this lock")(object));
+        async move {
+            let open = |namespace: &str| {
+                let query =
+                    Query { labels: want.labels.clone(), ..Query::new(want.resource.clone(), namespace) };
+                let mut updates = cluster.watch(query.clone(), keep.clone()).boxed();
+                async move {
+                    let objects = updates.next().await.expect("a watch never ends").into_list()?;
+                    Ok(List { query, objects, updates })
+                }
+            };
+            let mut answers = Vec::new();
+            if want.everywhere || want.namespaces.is_empty() {
+                answers.push(open("").await);
+            }
+            if !want.namespaces.is_empty() && matches!(answers[..], [] | [Err(Error::Denied(_))]) {
+                answers = join_all(want.namespaces.iter().map(|namespace| open(namespace))).await;
+            }
+            Listing { answers, ended: Instant::now() }
+        }
     }
 }
 
 async fn forward(
     query: Arc<Query>,
-    mut updates: impl Stream<Item = Update> + Unpin,
+    mut updates: BoxStream<'static, Update>,
     mut is_watching: watch::Receiver<bool>,
     sender: mpsc::UnboundedSender<(Arc<Query>, Update)>,
 ) {

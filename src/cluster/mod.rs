@@ -22,4 +22,5 @@ pub use mirror::{Mirror, Want};
 pub use objects::Mode;
 pub use packing::unpack;
 pub use store::Store;
+pub use transport::Connections;
 pub use watch::{Keep, Query, Update};

@@ -1,5 +1,7 @@
 //! What of a spec reaches the pods.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use super::rendering::GATE;
@@ -82,7 +84,14 @@ pub fn sure_shape(model: &Model, operator: Option<Operator>) -> Value {
 /// The part of a model's spec whose change may replace its pods.
 pub fn shape(model: &Model, operator: Option<Operator>) -> Value {
     let mut spec = model.full_spec().into_owned();
-    let mut unused: Vec<_> = REACH_NO_POD.split(' ').collect();
+    static NEVER_USED: LazyLock<Vec<FieldPath>> = LazyLock::new(|| {
+        REACH_NO_POD
+            .split(' ')
+            .map(FieldPath::from)
+            .chain([FieldPath::from("nodeSelector").key(GATE)])
+            .collect()
+    });
+    let mut unused = Vec::new();
     if model.cache().is_some() {
         unused.push("storage.pvc");
     }
@@ -96,7 +105,7 @@ pub fn shape(model: &Model, operator: Option<Operator>) -> Value {
             unused.push("image.pullPolicy");
         }
     }
-    for path in unused.into_iter().map(FieldPath::from).chain([FieldPath::from("nodeSelector").key(GATE)]) {
+    for path in NEVER_USED.iter().chain(&Vec::from_iter(unused.into_iter().map(FieldPath::from))) {
         path.remove(&mut spec);
     }
     if let Some(Value::Array(variables)) = spec.get_mut("env") {

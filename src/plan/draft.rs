@@ -220,10 +220,14 @@ impl Draft {
         overlaid
     }
 
+    /// The change as far as it can be told without the server, if there is one and the apply alone makes it.
+    pub fn foreseen(&self, object: &Object, live: &Value) -> Option<Change> {
+        self.may_apply_first().then(|| self.change(object, live, &self.overlay(live)))?
+    }
+
     /// The change, if it only takes back values that someone else has overwritten. No dry run could say more of that.
     pub fn reversal(&self, object: &Object, live: &Value) -> Option<Change> {
-        let change = self.may_apply_first().then(|| self.change(object, live, &self.overlay(live)))??;
-        are_taken(live, &change.fields).then_some(change)
+        self.foreseen(object, live).filter(|change| are_taken(live, &change.fields))
     }
 
     pub fn is_due(&self) -> bool {

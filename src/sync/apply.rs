@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::leaving::Leaving;
 use super::predict::without_usurpers;
 use super::preview::{Step, Way};
-use super::survey::look_up;
+use super::survey::{Unseen, look_up};
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Mode, concurrently};
@@ -89,7 +89,7 @@ impl Syncer {
                     }
                 }
                 Way::Refuse(_) | Way::Foreign(_) => return Ok(Some(object.id.clone())),
-                Way::Replace | Way::AwaitDeletion => Ok(()),
+                Way::Edit(_) | Way::Replace | Way::AwaitDeletion => Ok(()),
             };
             // Its namespace or CRD may come with this commit.
             let is_awaited = |error: &Error| {
@@ -129,50 +129,74 @@ impl Syncer {
                     self.take_found(look_up(&self.cluster, [&object.id]).await)?;
                     if self.tracks.is_refused(&object.id) { continue } else { Standing::Waiting }
                 }
-                (Way::Apply(_), _) => {
-                    writes.push((object, change));
+                (way @ (Way::Apply(_) | Way::Edit(_)), _) => {
+                    writes.push(Step { object, change, way });
                     continue;
                 }
             };
             self.tracks.stand(&object.id, standing);
         }
         // A member that is dropped takes its volume along.
-        let pipelines = writes.iter().map(|(object, _)| &object.id).filter(|id| id.kind == nim::PIPELINE);
+        let pipelines = writes.iter().map(|step| &step.object.id).filter(|id| id.kind == nim::PIPELINE);
         self.secure_volumes(pipelines.cloned().collect()).await?;
-        writes.retain(|(object, _)| !self.tracks.is_refused(&object.id));
+        writes.retain(|step| !self.tracks.is_refused(&step.object.id));
 
+        let doubtful = self.write_all(desired, writes).await?;
+        if doubtful.is_empty() {
+            return Ok(());
+        }
+        let steps = self.preview(desired, &doubtful, &Unseen::new()).await?;
+        steps.iter().for_each(|step| self.journal.correct(&step.object.id, step.change.clone()));
+        Box::pin(self.write_stage(desired, steps)).await
+    }
+
+    /// Returns the untried edits that the server refused, and for which there may be another way.
+    async fn write_all(&mut self, desired: &Desired, steps: Vec<Step>) -> Result<Vec<Arc<Object>>> {
         let (cluster, set) = (self.cluster.clone(), self.store.set.clone());
         let terms = desired.terms(&set, self.options.adopt);
-        let previous: Vec<_> = writes.iter().map(|(object, _)| self.mirror.live.share(&object.id)).collect();
-        let answers = writes.into_iter().zip(previous).map(async |((object, change), previous)| {
-            (write(&cluster, &object, previous.as_deref(), terms).await, object, change, previous)
+        let previous: Vec<_> = steps.iter().map(|step| self.mirror.live.share(&step.object.id)).collect();
+        let answers = steps.into_iter().zip(previous).map(async |(step, previous)| {
+            (write(&cluster, &step.object, previous.as_deref(), terms).await, step, previous)
         });
-        let mut answers = pin!(concurrently(answers));
-        while let Some((answer, object, change, previous)) = answers.next().await {
+        let (mut answers, mut doubtful) = (pin!(concurrently(answers)), Vec::new());
+        while let Some((answer, Step { object, change, way }, previous)) = answers.next().await {
+            let id = &object.id;
             match answer {
                 Ok(live) => {
-                    change.inspect(|change| tracing::info!(object = %object.id, "{}", change.action.done()));
-                    // An edit may have come just after the write, or just before it.
-                    let is_doubtful = plan::has_hand_edits(&live)
-                        || self.mirror.live.get(&object.id).is_some_and(|it| live.is_older_than(it));
-                    self.mirror.insert(live);
-                    if !is_doubtful {
-                        self.settled.insert(&object, &self.mirror.live);
+                    change.inspect(|change| tracing::info!(object = %id, "{}", change.action.done()));
+                    if let (Way::Edit(draft), Some(previous)) = (way, &previous) {
+                        self.journal.correct(id, draft.change(&object, previous, &live));
                     }
-                    self.mirror.keep_pace();
-                    self.tracks.note_write(&object.id, previous);
-                    if let Some(interest) = self.interest.as_ref().filter(|_| object.id.kind == nim::CACHE) {
-                        interest.affected(&object.id, None).for_each(|user| self.tracks.note_treatment(user));
-                    }
+                    self.take_written(&object, live, previous);
                 }
+                Err(error) if error.is_refusal() && matches!(way, Way::Edit(_)) => doubtful.push(object),
                 Err(error) if error.is_refusal() || error.is_denied() => {
-                    let why = plan::refusal(&object, &error.to_string());
-                    self.tracks.stand(&object.id, Standing::Refused(why));
+                    if error.is_denied() {
+                        self.writable.clear();
+                    }
+                    self.tracks.stand(id, Standing::Refused(plan::refusal(&object, &error.to_string())));
                 }
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(())
+        Ok(doubtful)
+    }
+
+    fn take_written(&mut self, object: &Arc<Object>, live: Value, previous: Option<Arc<Value>>) {
+        let id = &object.id;
+        // An edit may have come just after the write, or just before it.
+        let is_doubtful =
+            plan::has_hand_edits(&live) || self.mirror.live.get(id).is_some_and(|it| live.is_older_than(it));
+        self.mirror.insert(live);
+        if !is_doubtful {
+            self.settled.insert(object, &self.mirror.live);
+        }
+        self.mirror.keep_pace();
+        self.writable.insert(id.kind.id(&id.namespace, ""));
+        self.tracks.note_write(id, previous);
+        if let Some(interest) = self.interest.as_ref().filter(|_| id.kind == nim::CACHE) {
+            interest.affected(id, None).for_each(|user| self.tracks.note_treatment(user));
+        }
     }
 
     /// The scheduler must see the old pods going before the new ones ask for their GPUs.

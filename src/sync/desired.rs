@@ -49,9 +49,26 @@ pub(super) struct Memos {
 }
 
 /// What an object shows by itself.
-struct Alone {
+pub(super) struct Alone {
     findings: Vec<Finding>,
     has_dependencies: bool,
+}
+
+impl Memos {
+    /// Checks those of the objects that are new, each by itself.
+    pub fn check_each(
+        &mut self,
+        objects: &[Arc<Object>],
+        operator: Option<Operator>,
+        schemas: &Schemas,
+    ) -> &Memo<Alone> {
+        let memo = self.checked.within((operator, schemas.clone()));
+        memo.update(objects, |object| Alone {
+            findings: nim::check_object(object, operator, schemas),
+            has_dependencies: plan::has_dependencies(object),
+        });
+        memo
+    }
 }
 
 impl Desired {
@@ -168,11 +185,7 @@ impl Desired {
 
     /// Says whether any of them waits for another.
     fn check_each(&mut self, memos: &mut Memos, schemas: &Schemas) -> bool {
-        let memo = memos.checked.within((self.operator, schemas.clone()));
-        memo.update(&self.objects, |object| Alone {
-            findings: nim::check_object(object, self.operator, schemas),
-            has_dependencies: plan::has_dependencies(object),
-        });
+        let memo = memos.check_each(&self.objects, self.operator, schemas);
         self.findings.extend(memo.results().flat_map(|alone| &alone.findings).cloned());
         memo.results().any(|alone| alone.has_dependencies)
     }

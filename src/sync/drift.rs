@@ -1,7 +1,5 @@
 //! Notices edits to members, and undoes them.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -9,9 +7,9 @@ use super::preview::{Step, Way};
 use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
-use crate::manifest::{FieldPath, Id, Json, Object, redact};
+use crate::manifest::{FieldPath, Id, redact};
 use crate::nim::Repair;
-use crate::plan::{self, Action, Comparison};
+use crate::plan::{self, Action};
 use crate::report::Drift;
 
 impl Syncer {
@@ -69,21 +67,6 @@ impl Syncer {
             self.journal.note_drift(drift);
         }
         Ok(())
-    }
-
-    /// The step that undoes a plain edit, which need not wait for a dry run.
-    fn reversal(&self, desired: &Desired, object: &Arc<Object>) -> Option<Step> {
-        let live = self.mirror.live.get(&object.id)?;
-        let is_comparable = live["apiVersion"] == object.json["apiVersion"]
-            && !live.is_terminating()
-            && !desired.encrypted.contains(&object.id);
-        if !is_comparable || self.settled.holds(object) {
-            return None;
-        }
-        let terms = desired.terms(&self.store.set, self.options.adopt);
-        let Comparison::Differs(draft) = plan::compare(object, Some(live), terms) else { return None };
-        let change = Some(draft.reversal(object, live)?);
-        Some(Step { object: object.clone(), change, way: Way::Apply(None) })
     }
 
     /// A repair is drift too, if it undoes what someone other than the operator did.

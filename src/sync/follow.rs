@@ -2,34 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::{Desired, Syncer};
 use crate::check::Finding;
 use crate::cluster::{Error, Mirror, Want};
 use crate::manifest::Kind;
 use crate::nim;
-use crate::plan::Interest;
-
-/// For how long a list serves that no watch follows.
-const FRESH: Duration = Duration::from_millis(500);
+use crate::plan::{Interest, Record};
 
 impl Syncer {
-    /// Lists the members while the first commit is still being rendered. A fault shows again when it matters.
-    pub async fn look_ahead(&mut self) {
-        let _ = self.follow_members().await;
-        self.looked_ahead = Some(Instant::now());
-    }
-
-    /// No watch has kept that list current.
-    pub(super) fn forget_an_old_look(&mut self) {
-        if self.looked_ahead.take().is_some_and(|time| time.elapsed() > FRESH) {
-            self.forget_all();
-        }
+    /// Starts to list the members while the first commit is still being rendered.
+    pub fn look_ahead(&mut self) {
+        let (wants, _) = self.aim(&Desired::of("", Vec::new()), &[]);
+        self.mirror.begin(&wants);
+        self.interest = None;
     }
 
     pub(super) fn forget_all(&mut self) {
@@ -38,18 +27,62 @@ impl Syncer {
 
     /// Lists and watches the kinds that the set's record names.
     pub(super) async fn follow_members(&mut self) -> Result<()> {
-        self.follow_with(&Desired::of("", Vec::new()), &[]).await
+        self.follow_with(&Desired::of("", Vec::new()), &[], |_| ()).await
     }
 
     /// Lists and watches the set's kinds, past and wanted, and those that their verdicts read.
     pub(super) async fn follow(&mut self, desired: &Desired) -> Result<()> {
+        self.follow_while(desired, |_| ()).await
+    }
+
+    /// `meanwhile` runs once the CRDs are known, and while the lists are still under way.
+    pub(super) async fn follow_while(
+        &mut self,
+        desired: &Desired,
+        meanwhile: impl FnOnce(&mut Self),
+    ) -> Result<()> {
         // A commit that takes the last model away still tells how many GPUs there are.
         let had_models = self.store.record.kinds.iter().any(nim::declares_models);
         let related = [Kind::NODE, Kind::POD];
-        self.follow_with(desired, if had_models { &related } else { &[] }).await
+        self.follow_with(desired, if had_models { &related } else { &[] }, meanwhile).await
     }
 
-    async fn follow_with(&mut self, desired: &Desired, related: &[Kind]) -> Result<()> {
+    async fn follow_with(
+        &mut self,
+        desired: &Desired,
+        related: &[Kind],
+        meanwhile: impl FnOnce(&mut Self),
+    ) -> Result<()> {
+        let (wants, scope) = self.aim(desired, related);
+        self.mirror.begin(&wants);
+        let enforced = self.enforced.clone();
+        let samples = enforced.as_deref().into_iter().chain([desired]).flat_map(Desired::samples);
+        let kinds: BTreeSet<_> = samples.map(|object| &object.id.kind).collect();
+        let learnt = self.platform.learn(&self.cluster, &kinds).await.map(|()| meanwhile(self));
+        self.mirror.follow(wants).await;
+        learnt?;
+
+        // A Namespace that has left Git is kept anyway, so a confined agent can follow a sync that made one.
+        let is_left = |kind| kind == &Kind::NAMESPACE && !kinds.contains(kind);
+        let is_needed = |kind| scope.kinds.contains(kind) && !self.options.partial_view && !is_left(kind);
+        let is_fatal = |kind, error: &Error| !error.is_refusal() && (is_needed(kind) || !error.is_denied());
+        let fatal: Vec<_> = self
+            .mirror
+            .gaps()
+            .filter(|(kind, error)| is_fatal(kind, error))
+            .map(|(k, e)| (k.clone(), e.clone()))
+            .collect();
+        // So that the next pass asks again.
+        fatal.iter().for_each(|(kind, _)| self.mirror.unfollow(kind));
+        fatal
+            .first()
+            .map(|(_, error)| error)
+            .or(self.mirror.outage())
+            .map_or(Ok(()), |error| Err(error.clone().into()))
+    }
+
+    /// Sets what the mirror keeps. Returns what it must follow, and the record as it would be with this commit.
+    fn aim(&mut self, desired: &Desired, related: &[Kind]) -> (Vec<Want>, Record) {
         // The commit in force stays so if this one fails.
         let enforced = self.enforced.clone();
         let commits = || enforced.as_deref().into_iter().chain([desired]);
@@ -88,28 +121,7 @@ impl Syncer {
             })
         };
         let wants = scope.kinds.union(&interest.related).filter_map(want).collect();
-        let kinds: BTreeSet<_> = written.into_keys().collect();
-        let ((), learnt) =
-            tokio::join!(self.mirror.follow(wants), self.platform.learn(&self.cluster, &kinds));
-        learnt?;
-
-        // A Namespace that has left Git is kept anyway, so a confined agent can follow a sync that made one.
-        let is_left = |kind| kind == &Kind::NAMESPACE && !kinds.contains(kind);
-        let is_needed = |kind| scope.kinds.contains(kind) && !self.options.partial_view && !is_left(kind);
-        let is_fatal = |kind, error: &Error| !error.is_refusal() && (is_needed(kind) || !error.is_denied());
-        let fatal: Vec<_> = self
-            .mirror
-            .gaps()
-            .filter(|(kind, error)| is_fatal(kind, error))
-            .map(|(k, e)| (k.clone(), e.clone()))
-            .collect();
-        // So that the next pass asks again.
-        fatal.iter().for_each(|(kind, _)| self.mirror.unfollow(kind));
-        fatal
-            .first()
-            .map(|(_, error)| error)
-            .or(self.mirror.outage())
-            .map_or(Ok(()), |error| Err(error.clone().into()))
+        (wants, scope)
     }
 
     fn take_interest(&mut self, interest: Interest) -> Arc<Interest> {

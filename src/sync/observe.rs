@@ -15,6 +15,7 @@ use crate::cluster::{Error, concurrently};
 use crate::health::{self, State, Verdict};
 use crate::manifest::{Id, Json, Kind, redact};
 use crate::nim::{self, Repair};
+use crate::parallel;
 use crate::plan::{self, Action, Change};
 
 /// Verdicts that time alone can change are looked at this often.
@@ -74,13 +75,15 @@ impl Syncer {
     async fn judge(&mut self, desired: &Desired) -> Result<()> {
         let mut has_emptied = false;
         while !self.tracks.dirty.is_empty() {
-            let dirty = self.tracks.dirty.clone();
+            let dirty = Vec::from_iter(self.tracks.dirty.iter().cloned());
             self.repair(desired, dirty.iter()).await?;
             self.tracks.dirty.clear();
             let mut has_moved = false;
-            for id in &dirty {
-                let Some(track) = self.tracks.get(id) else { continue };
-                match self.verdict(desired, id, track) {
+            let verdicts =
+                parallel::map_light(&dirty, |id| Some(self.verdict(desired, id, self.tracks.get(id)?)));
+            for (id, verdict) in dirty.iter().zip(verdicts) {
+                let Some(verdict) = verdict else { continue };
+                match verdict {
                     Some(verdict) => has_moved |= self.tracks.judge(id, verdict),
                     None => {
                         self.tracks.remove(id);
@@ -186,27 +189,28 @@ impl Syncer {
                 && self.store.record.suspension_of(id).is_none()
                 && steps.binary_search_by(|step| step.object.id.cmp(id)).is_err()
         });
-        ids.filter_map(|id| live.get(id))
-            .flat_map(|it| nim::repairs(it, &Track::new(Some(it)).scene(live), desired.operator))
-            .filter(|repair| repair.target.kind != Kind::PVC)
-            .map(|repair| Change::new(Action::Update, &repair.target).because(repair.why))
-            .collect()
+        let members = Vec::from_iter(ids.filter_map(|id| live.get(id)));
+        parallel::map_light(&members, |it| {
+            nim::repairs(it, &Track::new(Some(it)).scene(live), desired.operator)
+        })
+        .into_iter()
+        .flatten()
+        .filter(|repair| repair.target.kind != Kind::PVC)
+        .map(|repair| Change::new(Action::Update, &repair.target).because(repair.why))
+        .collect()
     }
 
     /// Does for these members what their operator cannot: holds a workload at zero, wakes it, frees a volume.
     pub(super) async fn repair(&mut self, desired: &Desired, ids: impl Iterator<Item = &Id>) -> Result<()> {
         let live = &self.mirror.live;
         let ids: Vec<_> = ids.filter(|id| id.kind.group == nim::GROUP && self.may_write(id)).collect();
-        let mut repairs = Vec::new();
-        for &id in &ids {
-            let member =
-                live.get(id).filter(|object| self.store.set.owns(object) && !object.is_terminating());
-            let (Some(object), Some(track)) = (member, self.tracks.get(id)) else { continue };
-            let wanted = nim::repairs(object, &track.scene(live), desired.operator);
-            repairs.extend(
-                wanted.into_iter().filter(|it| self.fights.allows(&it.target)).map(|repair| (id, repair)),
-            );
-        }
+        let wanted = parallel::map_light(&ids, |id| {
+            let object = live.get(id).filter(|it| self.store.set.owns(it) && !it.is_terminating())?;
+            Some(nim::repairs(object, &self.tracks.get(id)?.scene(live), desired.operator))
+        });
+        let wanted =
+            ids.iter().zip(wanted).flat_map(|(&id, all)| all.into_iter().flatten().map(move |it| (id, it)));
+        let repairs: Vec<_> = wanted.filter(|(_, repair)| self.fights.allows(&repair.target)).collect();
         if self.options.heal {
             repairs.iter().for_each(|(id, repair)| self.note_repair(id, repair));
         }

@@ -26,6 +26,8 @@ pub(super) struct Step {
 pub(super) enum Way {
     /// With the server's answer to the dry run, if there was one.
     Apply(Option<Result<(), Error>>),
+    /// Apply it untried. The answer tells the exact change, and only a refusal gets a dry run.
+    Edit(Box<Draft>),
     /// Delete it, and make it again.
     Replace,
     /// The old object must be gone first.

@@ -120,17 +120,10 @@ impl Syncer {
                 self.mirror.live.forget(id);
             }
         }
-        let schemas = self.take_terms(commit, &mut desired);
+        self.take_terms(commit, &mut desired);
         self.memos.doubts.turn_to(&desired, &desired.objects);
         let all = desired.adapt(&desired.objects.clone(), Some(&self.mirror.live));
-        let touched = all.iter().map(|object| &object.id).collect();
-        desired.check_against(
-            &mut self.memos,
-            &schemas,
-            &self.mirror.live,
-            self.platform.kubernetes,
-            &touched,
-        );
+        self.check(&mut desired, &all.iter().map(|object| &object.id).collect());
         desired.weigh(&desired.replaces(base), Some(&self.mirror.live));
 
         let is_changed = |object: &Object| base.get(&object.id).is_none_or(|old| old.json != object.json);

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::Desired;
 use crate::health::{self, Scene, State, Verdict};
 use crate::manifest::{Id, Json, Live};
-use crate::nim;
 use crate::plan::MANAGER;
 use crate::report::{self, Entry, Report};
+use crate::{nim, parallel};
 
 /// For a fault that may pass by itself.
 const GRACE: SignedDuration = SignedDuration::from_secs(8);
@@ -133,14 +133,17 @@ impl Tracks {
         if has_same_ids {
             return;
         }
-        let new: Vec<_> = desired.all().filter(|object| !self.all.contains_key(&object.id)).collect();
-        for id in new.into_iter().map(|object| &object.id) {
+        let new: Vec<_> = desired.all().map(|it| &it.id).filter(|id| !self.all.contains_key(id)).collect();
+        let tracks = parallel::map_light(&new, |&id| {
             let mut track = Track::new(live.get(id));
             let verdict =
                 live.get(id).map(|object| nim::verdict(object, &track.scene(live), desired.operator));
             track.old_failure = verdict.filter(|it| it.state == State::Failed).map(|it| it.reason);
             track.is_inherited =
                 inherited.as_ref().map_or(track.old_failure.is_some(), |ids| ids.contains(id));
+            track
+        });
+        for (id, track) in new.into_iter().zip(tracks) {
             self.all.insert(id.clone(), track);
             self.stand(id, Standing::Applied);
         }

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::{Commit, Plan, Syncer};
 use crate::check::Finding;
+use crate::manifest::Id;
 use crate::nim::gpus::Ledger;
 use crate::plan::{Change, Record};
 use crate::report::{ClusterName, Drift, Report, State, short};
@@ -57,6 +58,14 @@ impl Journal {
         let Some(report) = &mut self.planned else { return };
         (report.gpus, report.models) = (ledger.gpus, ledger.models);
         report.findings.extend(ledger.findings);
+    }
+
+    /// Puts what the server made of an untried edit in place of what was foreseen.
+    pub fn correct(&mut self, id: &Id, change: Option<Change>) {
+        let Some(Report { changes, .. }) = &mut self.planned else { return };
+        if let Ok(index) = changes.binary_search_by(|foreseen| foreseen.id.cmp(id)) {
+            changes.splice(index..=index, change);
+        }
     }
 
     /// Takes back changes that the pass will not make after all.

@@ -1,0 +1,51 @@
+//! Writes that need no dry run, since it could say nothing that the write itself will not.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::preview::{Step, Way};
+use super::{Desired, Syncer};
+use crate::manifest::{Json, Object};
+use crate::plan::{self, Comparison, Draft, Stage};
+
+impl Syncer {
+    /// The step that undoes a plain edit by hand.
+    pub(super) fn reversal(&self, desired: &Desired, object: &Arc<Object>) -> Option<Step> {
+        let (draft, live) = self.local_draft(desired, object)?;
+        let change = Some(draft.reversal(object, live)?);
+        Some(Step { object: object.clone(), change, way: Way::Apply(None) })
+    }
+
+    /// The steps of a commit that only edits these members, if none of them waits for another.
+    pub(super) fn plain_edits(&self, desired: &Desired, objects: &[Arc<Object>]) -> Option<Vec<Step>> {
+        let stage = |object: &Object| Stage::of(&object.json, self.mirror.live.get(&object.id));
+        let (enforced, first) = (self.enforced.as_ref()?, stage(objects.first()?));
+        let edit = |object: &Arc<Object>| {
+            let id = &object.id;
+            let is_plain = enforced.get(id)?.json != object.json
+                && stage(object) == first
+                && !desired.dependencies.contains_key(id)
+                && self.may_write(id)
+                && self.writable.contains(&id.kind.id(&id.namespace, ""));
+            let (draft, live) = is_plain.then(|| self.local_draft(desired, object))??;
+            let change = Some(draft.foreseen(object, live)?);
+            Some(Step { object: object.clone(), change, way: Way::Edit(Box::new(draft)) })
+        };
+        objects.iter().map(edit).collect()
+    }
+
+    fn local_draft(&self, desired: &Desired, object: &Arc<Object>) -> Option<(Draft, &Value)> {
+        let live = self.mirror.live.get(&object.id)?;
+        let is_comparable = live["apiVersion"] == object.json["apiVersion"]
+            && !live.is_terminating()
+            && !desired.encrypted.contains(&object.id);
+        if !is_comparable || self.settled.holds(object) {
+            return None;
+        }
+        match plan::compare(object, Some(live), desired.terms(&self.store.set, self.options.adopt)) {
+            Comparison::Differs(draft) => Some((draft, live)),
+            _ => None,
+        }
+    }
+}
