@@ -155,6 +155,7 @@ impl Syncer {
             return Ok(Plan::unworkable(desired));
         }
         let was_following = self.interest.is_some();
+        self.memos.doubts.turn_to(&desired);
         let check_ahead = |syncer: &mut Self| {
             if !was_following {
                 let operator = syncer.take_schemas(commit);
@@ -165,7 +166,7 @@ impl Syncer {
         self.take_terms(commit, &mut desired);
 
         let open = self.settled.open(&desired.objects);
-        self.memos.doubts.turn_to(&desired, &open);
+        self.memos.doubts.add(&open);
         let unseen = self.survey(&desired, &open, was_following).await?;
         let open = desired.adapt(&open, Some(&self.mirror.live));
         let differing =

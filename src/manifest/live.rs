@@ -51,9 +51,9 @@ impl Live {
         self.objects.get(id).map(Held::stamp)
     }
 
-    pub fn stamps(&self, kind: Kind) -> impl Iterator<Item = Stamp> {
+    pub fn stamps(&self, kind: Kind) -> impl Iterator<Item = (&Id, Stamp)> {
         let from = self.objects.range(kind.id("", "")..);
-        from.take_while(move |(id, _)| id.kind == kind).map(|(_, held)| held.stamp())
+        from.take_while(move |(id, _)| id.kind == kind).map(|(id, held)| (id, held.stamp()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Id, &Value)> {

@@ -12,15 +12,16 @@ mod repair;
 mod rules;
 mod shape;
 mod spec;
+mod ties;
 mod verdict;
 mod version;
 
 pub use adapt::{Adapted, adapt, log_noise};
 pub use model::{Model, Workload, models};
-pub use needs::{NEEDED_BY_OTHERS, references};
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, maker_of, protect, repairs, stores, volumes};
 pub use rules::{Context, attach, check_object, check_set, explanations, merge_repeats, tells_of_a_lack};
 pub use spec::same;
+pub use ties::Ties;
 pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};
 pub use version::{OPERATOR_SELECTOR, Operator, Version};
 

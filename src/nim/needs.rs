@@ -21,18 +21,6 @@ pub enum Usage<'a> {
     Auth(&'a Value),
 }
 
-/// A change to an object of these kinds can break another that stays as it is.
-pub const NEEDED_BY_OTHERS: [Kind; 4] = [Kind::SECRET, Kind::CONFIG_MAP, Kind::PVC, CACHE];
-
-/// What to look up in the cluster so that an object can be checked.
-pub fn references(object: &Value) -> Vec<Id> {
-    let mut ids: Vec<_> = needs(object).into_iter().map(|need| need.id).collect();
-    ids.extend(claims(object).into_iter().map(|claim| claim.id));
-    ids.sort();
-    ids.dedup();
-    ids
-}
-
 pub fn needs(object: &Value) -> Vec<Need<'_>> {
     let kind = Kind::of(object);
     let mut found = Finder { object, needs: Vec::new() };

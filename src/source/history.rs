@@ -1,8 +1,11 @@
 //! Commits and how they are related. These ask only what is on this machine, unless they say otherwise.
 
+use std::collections::HashMap;
+
 use git2::Repository;
 use jiff::Timestamp;
 
+use super::store::locked;
 use super::{Error, Source, refs};
 use crate::manifest::redact;
 
@@ -78,19 +81,19 @@ impl Source {
     /// The ids of up to `most` commits before this one, nearest first.
     pub fn ancestors(&self, commit: &str, most: usize) -> Vec<String> {
         // libgit2's own walk may read the whole history before it gives the first commit.
-        let Some(repo) = self.repo() else { return Vec::new() };
-        let mut found = Vec::from_iter(refs::by_id(&repo, commit));
-        let mut next = 0;
-        while let Some(&id) = found.get(next).filter(|_| found.len() <= most) {
-            let parents: Vec<_> = repo
-                .find_commit(id)
-                .iter()
-                .flat_map(|it| it.parent_ids())
-                .filter(|it| !found.contains(it))
-                .collect();
-            found.extend(parents);
-            next += 1;
+        let Some((store, repo)) = self.store.as_ref().zip(self.repo()) else { return Vec::new() };
+        let mut known = std::mem::take(&mut *locked(&store.parents));
+        let (mut found, mut seen) = (Vec::from_iter(refs::by_id(&repo, commit)), HashMap::new());
+        while let Some(&id) = found.get(seen.len()).filter(|_| found.len() <= most) {
+            let read = || repo.find_commit(id).iter().flat_map(|it| it.parent_ids()).collect();
+            // None are known of a commit that is missing, or ends a shallow clone, until a fetch brings them.
+            let parents = known.remove(&id).filter(|parents| !parents.is_empty()).unwrap_or_else(read);
+            for parent in &parents {
+                found.extend((!found.contains(parent)).then_some(*parent));
+            }
+            seen.insert(id, parents);
         }
+        *locked(&store.parents) = seen;
         found.iter().skip(1).take(most).map(git2::Oid::to_string).collect()
     }
 

@@ -24,6 +24,8 @@ pub struct Store {
     sizes: Mutex<HashMap<Oid, u64>>,
     /// Without them, each commit would unpack the folders that it leaves alone.
     pub listings: Mutex<Listings>,
+    /// Of the ancestors that were last asked for. The next commit has nearly the same, each in a pack of its own.
+    pub parents: Mutex<HashMap<Oid, Vec<Oid>>>,
 }
 
 /// One commit, with a handle of its own, so that reading it never waits for a fetch.
@@ -52,7 +54,13 @@ impl Store {
             Address::Server(server) => Some(Cache::new(server.clone(), home)?),
             _ => None,
         };
-        Ok(Arc::new(Self { address, cache, sizes: Mutex::default(), listings: Mutex::default() }))
+        Ok(Arc::new(Self {
+            address,
+            cache,
+            sizes: Mutex::default(),
+            listings: Mutex::default(),
+            parents: Mutex::default(),
+        }))
     }
 
     /// A new handle each time: an old one keeps deleted packs open, and misses a changed configuration.

@@ -162,7 +162,8 @@ impl Desired {
         kubernetes: Option<(u32, u32)>,
         touched: &BTreeSet<&Id>,
     ) {
-        let subjects = memos.doubts.subjects(self, live);
+        memos.doubts.spread(live);
+        let subjects = Vec::from_iter(memos.doubts.subjects(self).cloned());
         let previous = |id: &Id| match self.get(id).filter(|_| !touched.contains(id)) {
             // The same value, so that no rule looks for an edit among the defaults and the operator's rewrites.
             Some(same) if id.kind != nim::CACHE => Some(&same.json),
@@ -178,7 +179,7 @@ impl Desired {
             kubernetes,
         };
         let findings = nim::check_set(&context);
-        memos.doubts.settle(&findings, live);
+        memos.doubts.settle(&findings);
         let has_dependencies = self.check_each(memos, schemas);
         self.finish_checks(findings, has_dependencies);
     }

@@ -1,45 +1,68 @@
 //! Which objects the checks of the whole set must look at again, so that they find what a cold start would.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Desired;
 use super::memo::{Memo, Turnover};
 use crate::check::Finding;
 use crate::manifest::{Id, Live, Object, Stamp};
-use crate::nim;
+use crate::nim::{self, Ties};
 
 #[derive(Default)]
 pub struct Doubts {
-    /// For each object as it was last seen, whether others may need it.
-    seen: Memo<bool>,
-    /// The live objects that others may need, as of the last check.
-    ground: Vec<Stamp>,
-    /// Changed since the last check, or faulted by it.
+    /// Of each object as Git has it.
+    ties: Memo<Ties>,
+    /// The live objects that checks may read, as they were last seen.
+    ground: BTreeMap<Id, Stamp>,
+    /// What has changed in Git or the cluster, and whose readers are not yet among `ids`.
+    moved: BTreeSet<Id>,
+    /// Changed since the last check, or faulted by it, or reading something that has moved.
     ids: BTreeSet<Id>,
     /// Those that it found to lack something.
     lacking: BTreeSet<Id>,
-    are_all: bool,
 }
 
 impl Doubts {
-    /// `open` are the objects that are not known to be as Git has them.
-    pub fn turn_to(&mut self, desired: &Desired, open: &[Arc<Object>]) {
-        let is_needed = |object: &Arc<Object>| nim::NEEDED_BY_OTHERS.contains(&object.id.kind);
-        let Turnover { new, gone } = self.seen.update(&desired.objects, is_needed);
-        self.are_all |= gone.contains(&true) || new.iter().any(|&index| *self.seen.result(index));
-        self.ids.extend(new.iter().map(|&index| desired.objects[index].id.clone()));
+    pub fn turn_to(&mut self, desired: &Desired) {
+        let Turnover { new, gone } = self.ties.update(&desired.objects, |object| Ties::of(&object.json));
+        let changed = gone.iter().chain(new.iter().map(|&index| self.ties.result(index)));
+        self.moved.extend(changed.flat_map(|ties| &ties.provides).cloned());
         // A pipeline's members can clash with any other model.
-        self.ids.extend(open.iter().chain(desired.of_kind(nim::PIPELINE)).map(|object| object.id.clone()));
+        self.add(new.iter().map(|&index| &desired.objects[index]).chain(desired.of_kind(nim::PIPELINE)));
     }
 
-    pub fn subjects(&self, desired: &Desired, live: &Live) -> Vec<Arc<Object>> {
-        let has_moved =
-            !self.ground.iter().all(Stamp::is_current) || ground(live).count() != self.ground.len();
-        if self.are_all || has_moved {
-            return desired.objects.clone();
+    pub fn add<'a>(&mut self, objects: impl IntoIterator<Item = &'a Arc<Object>>) {
+        self.ids.extend(objects.into_iter().map(|object| object.id.clone()));
+    }
+
+    /// Adds the objects that read something that has moved.
+    pub fn spread(&mut self, live: &Live) {
+        let ground = || Ties::READ.into_iter().flat_map(|kind| live.stamps(kind));
+        self.moved.extend(self.ground.extract_if(.., |_, stamp| !stamp.is_current()).map(|(id, _)| id));
+        if ground().count() != self.ground.len() {
+            for (id, stamp) in ground() {
+                if !self.ground.contains_key(id) {
+                    self.ground.insert(id.clone(), stamp);
+                    self.moved.insert(id.clone());
+                }
+            }
         }
-        self.ids.iter().filter_map(|id| desired.get(id)).cloned().collect()
+        let moved = BTreeSet::from_iter(std::mem::take(&mut self.moved).into_iter().map(Ties::as_read));
+        if !moved.is_empty() {
+            let readers = self.ties.iter().filter(|(_, ties)| ties.reads.iter().any(|id| moved.contains(id)));
+            self.ids.extend(readers.map(|(object, _)| object.id.clone()));
+        }
+    }
+
+    pub fn subjects<'a>(&'a self, desired: &'a Desired) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.ids.iter().filter_map(|id| desired.get(id))
+    }
+
+    /// Each subject as Git has it, with its ties.
+    pub fn ties<'a>(&'a self, desired: &'a Desired) -> impl Iterator<Item = (&'a Arc<Object>, &'a Ties)> {
+        let positions = self.ids.iter().filter_map(|id| Object::position(&desired.objects, id).ok());
+        positions.map(|index| (&desired.objects[index], self.ties.result(index)))
     }
 
     pub fn is_lacking(&self, id: &Id) -> bool {
@@ -47,14 +70,9 @@ impl Doubts {
     }
 
     /// Takes in what the check of the subjects found.
-    pub fn settle(&mut self, findings: &[Finding], live: &Live) {
+    pub fn settle(&mut self, findings: &[Finding]) {
         self.ids = findings.iter().filter_map(|finding| finding.object.clone()).collect();
         let lacks = findings.iter().filter(|finding| nim::tells_of_a_lack(finding));
         self.lacking = lacks.filter_map(|finding| finding.object.clone()).collect();
-        (self.ground, self.are_all) = (ground(live).collect(), false);
     }
-}
-
-fn ground(live: &Live) -> impl Iterator<Item = Stamp> {
-    nim::NEEDED_BY_OTHERS.into_iter().flat_map(|kind| live.stamps(kind))
 }

@@ -63,6 +63,10 @@ impl<T: Send> Memo<T> {
         &self.0[index].1
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(Arc<Object>, T)> {
+        self.0.iter()
+    }
+
     /// In the order of the objects.
     pub fn results(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|(_, result)| result)

@@ -121,7 +121,8 @@ impl Syncer {
             }
         }
         self.take_terms(commit, &mut desired);
-        self.memos.doubts.turn_to(&desired, &desired.objects);
+        self.memos.doubts.turn_to(&desired);
+        self.memos.doubts.add(&desired.objects);
         let all = desired.adapt(&desired.objects.clone(), Some(&self.mirror.live));
         self.check(&mut desired, &all.iter().map(|object| &object.id).collect());
         desired.weigh(&desired.replaces(base), Some(&self.mirror.live));

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Query, Resource, concurrently};
 use crate::manifest::{Id, Kind, Object};
-use crate::nim;
+use crate::nim::Ties;
 use crate::plan::Interest;
 
 /// Up to this many objects of a kind are asked for by name, and more with one list.
@@ -36,18 +36,20 @@ impl Syncer {
         let strangers: Vec<Id> =
             open.iter().map(|object| &object.id).filter(|id| !is_known(id)).cloned().collect();
         let mut needed = BTreeSet::new();
-        for object in self.memos.doubts.subjects(desired, live) {
-            let needs = nim::references(&object.json);
+        self.memos.doubts.spread(live);
+        for (object, ties) in self.memos.doubts.ties(desired) {
             // An edit that adds no need asks for nothing, unless something was missing.
             let old = self.enforced.as_ref().and_then(|enforced| enforced.get(&object.id));
             let is_as_before = !self.memos.doubts.is_lacking(&object.id)
-                && old.is_some_and(|old| Arc::ptr_eq(old, &object) || nim::references(&old.json) == needs);
-            needed.extend(needs.into_iter().filter(|id| !is_as_before || live.get(id).is_none()));
+                && old.is_some_and(|old| {
+                    Arc::ptr_eq(old, object) || Ties::of(&old.json).needs().eq(ties.needs())
+                });
+            needed.extend(ties.needs().filter(|id| !is_as_before || live.get(id).is_none()));
         }
         needed.retain(|id| !is_known(id) && desired.get(id).is_none());
 
         let (members, references) =
-            tokio::join!(look_up(&self.cluster, &strangers), look_up(&self.cluster, &needed));
+            tokio::join!(look_up(&self.cluster, &strangers), look_up(&self.cluster, needed));
         for (id, found) in references {
             match found {
                 Ok(Some(object)) => self.mirror.insert(without_values(object)),

@@ -32,9 +32,11 @@ fn check(set: &Set) -> Vec<Finding> {
             Some(_) => continue,
             None => format!("{id} is not in the repository"),
         };
-        let caches = (findings.len() < MOST_SUGGESTIONS).then(|| set.caches()).into_iter().flatten();
-        let near =
-            caches.filter(|cache| cache.id.namespace == id.namespace).map(|cache| cache.id.name.as_str());
+        let objects =
+            (findings.len() < MOST_SUGGESTIONS).then_some(set.context.objects).into_iter().flatten();
+        let near = objects
+            .filter(|it| it.id.kind == CACHE && it.id.namespace == id.namespace)
+            .map(|it| it.id.name.as_str());
         let fix = did_you_mean(&id.name, near, "add the cache, in the same namespace");
         findings.push(RULE.warning(object, need.path.clone(), message).fix(fix));
     }
