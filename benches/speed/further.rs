@@ -13,7 +13,7 @@ use crate::lab::{Lab, OPERATOR, Site};
 use crate::table::Goal::{self, Free, Within};
 use crate::table::{Row, rival};
 use crate::trial::{self, Course, Outcome};
-use crate::{Tool, api};
+use crate::{Tool, api, race};
 
 /// "No slower" and "no larger", with room for the noise between two runs.
 const SAME: Goal = Within(1.25);
@@ -50,9 +50,25 @@ pub fn mixed(lab: &mut Lab, size: usize) -> Vec<Row> {
 }
 
 pub fn large(lab: &mut Lab, size: usize) -> Vec<Row> {
-    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0)), (MEMORY, Within(10.0))];
-    let rows = vary(lab, size, "ten times the fleet", Fleet::plain(10 * size), aspects);
+    let (plain, course, count) = (baseline(lab, size), course(lab), 10 * size);
+    let mut own = trial::run(&mut lab.site(Fleet::plain(count)), Agent::default(), course);
+    let mut floor = lab.with(Tool::Floor, |_| Outcome::default());
+    // The server is slower for a while after so many deletions, so each first sync gets a new one.
+    for run in 0..lab.args.runs {
+        if run > 0 {
+            lab.close_cluster();
+            own.first_sync.add(race::first_sync(lab, count, |_| Agent::default()));
+        }
+        if let Some(floor) = &mut floor {
+            lab.close_cluster();
+            floor.first_sync.add(race::first_sync(lab, count, Floor::new));
+        }
+    }
     lab.close_cluster();
+    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0)), (MEMORY, Within(10.0))];
+    let what = "ten times the fleet";
+    let mut rows = compare(what, count, &own, (&format!("plain, {size}"), Some(&plain)), aspects);
+    rows.extend(compare(what, count, &own, ("floor", floor.as_ref()), [(FIRST_SYNC, Free)]));
     rows
 }
 

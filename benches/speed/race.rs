@@ -71,7 +71,7 @@ pub fn rows(lab: &mut Lab, size: usize) -> Vec<Row> {
     ]
 }
 
-fn first_sync<R: Reconciler>(lab: &mut Lab, size: usize, new: impl Fn(&Site) -> R) -> Duration {
+pub fn first_sync<R: Reconciler>(lab: &mut Lab, size: usize, new: impl Fn(&Site) -> R) -> Duration {
     let site = lab.site(Fleet::plain(size));
     trial::first_sync(&site, &mut new(&site))
 }
