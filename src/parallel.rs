@@ -15,6 +15,14 @@ pub fn map_light<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -
     if items.len() < WORTH_A_THREAD { items.iter().map(work).collect() } else { map(items, work) }
 }
 
+/// Runs the two side by side.
+pub fn join<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
+    thread::scope(|scope| {
+        let other = scope.spawn(other);
+        (one(), outcome(other))
+    })
+}
+
 /// Maps on every core and keeps the order.
 pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
     let next = AtomicUsize::new(0);
@@ -26,10 +34,14 @@ pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<
         let others: Vec<_> = (1..items.len().min(*THREADS)).map(|_| scope.spawn(worker)).collect();
         let mut done = worker();
         for other in others {
-            done.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            done.extend(outcome(other));
         }
         done
     });
     done.sort_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
+}
+
+fn outcome<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -11,11 +11,12 @@ use super::{Context, Output, helm, unstable};
 use crate::check::{Finding, has_errors};
 use crate::manifest::yaml::{self, Document};
 use crate::manifest::{Place, redact};
+use crate::parallel;
 
 /// Messages are cut here, since a renderer may print a whole object.
 const LONGEST_MESSAGE: usize = 1000;
 
-pub trait Build {
+pub trait Build: Sync {
     fn stage(&self) -> &Stage;
 
     /// The kustomization or `Chart.yaml`.
@@ -23,14 +24,22 @@ pub trait Build {
 
     fn runs_helm(&self) -> bool;
 
-    /// Does all that comes before the command that prints the objects.
+    /// Does all that comes before the command.
+    fn prepare(&self, _context: &Context, _scratch: &Scratch) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the command writes to the scratch folder, so that two cannot run at once.
+    fn writes(&self) -> bool;
+
+    /// The command that prints the objects.
     fn command(&self, context: &Context, scratch: &Scratch) -> Result<Command>;
 
     /// Says why the command failed, from its message.
     fn explain(&self, context: &Context, message: &str) -> Box<Finding>;
 
-    /// Gives printed documents their origin in the repository.
-    fn trace(&self, context: &Context, documents: &mut [Document]);
+    /// What gives printed documents their origin in the repository. It is made while the command runs.
+    fn tracer(&self, context: &Context) -> impl Fn(&mut [Document]) + Send;
 }
 
 pub fn render(build: &impl Build, context: &Context, output: &mut Output) -> Result<()> {
@@ -43,19 +52,30 @@ pub fn render(build: &impl Build, context: &Context, output: &mut Output) -> Res
     if has_errors(&output.findings) {
         return Ok(());
     }
-    let mut command = build.command(context, &scratch).map_err(located)?;
-    let print = |command: &mut Command| print(build, context, command, &scratch, &secrets).map_err(located);
-    let mut documents = print(&mut command)?;
+    build.prepare(context, &scratch).map_err(located)?;
+    let print_in = |zone: &str| {
+        let mut command = build.command(context, &scratch)?;
+        print(build, context, command.env("TZ", zone), &scratch, &secrets)
+    };
+    // In another time zone, a chart that prints the time differs even within one second.
+    let print_again = || build.runs_helm().then(|| print_in("Pacific/Kiritimati")).transpose();
+    let print_both = || match build.writes() {
+        true => print_in("UTC").and_then(|first| Ok((first, print_again()?))),
+        false => {
+            let (first, again) = parallel::join(|| print_in("UTC"), print_again);
+            Ok((first?, again?))
+        }
+    };
+    let (printed, trace) = parallel::join(print_both, || build.tracer(context));
+    let (mut documents, again) = printed.map_err(located)?;
     output.growth += documents
         .iter()
         .map(|document| (document.origin.document.len() + document.expansion) as u64)
         .sum::<u64>();
-    // In another time zone, a chart that prints the time differs even within one second.
-    let again = build.runs_helm().then(|| print(command.env("TZ", "Pacific/Kiritimati"))).transpose()?;
-    build.trace(context, &mut documents);
+    trace(&mut documents);
     if let Some(mut again) = again {
         helm::sort_out_hooks(&mut documents, &mut output.findings);
-        build.trace(context, &mut again);
+        trace(&mut again);
         helm::sort_out_hooks(&mut again, &mut Vec::new());
         unstable::compare(&documents, &again, output);
     }

@@ -13,13 +13,14 @@ mod program;
 mod recognize;
 mod select;
 mod sops;
+mod spare_crds;
 mod stage;
 mod survey;
 #[cfg(test)]
 mod tests;
 mod unstable;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -68,8 +69,8 @@ pub struct Rendered {
     pub findings: Vec<Finding>,
     /// Its ignore rules include the fields that a chart renders differently each time.
     pub config: Config,
-    /// From `.nimsync/crds`.
-    pub crds: Vec<Value>,
+    /// Those in `.nimsync/crds` that the objects may need.
+    pub crds: Vec<Arc<Value>>,
     /// Objects that still hold ciphertext.
     pub encrypted: Vec<Id>,
 }
@@ -80,12 +81,9 @@ impl Rendered {
         self.findings.iter().any(fault::may_pass)
     }
 
-    fn add(&mut self, output: &Output, is_spare: bool) {
-        if is_spare {
-            self.crds.extend(output.objects.iter().map(|crd| crd.json.clone()));
-        } else {
-            self.objects.extend(output.objects.iter().cloned());
-        }
+    fn add(&mut self, output: &Output) {
+        self.objects.extend(output.objects.iter().cloned());
+        self.crds.extend(output.crds.iter().cloned());
         self.encrypted.extend(output.encrypted.iter().cloned());
         self.config.ignore.extend(output.unstable.iter().cloned());
         self.findings.extend(output.findings.iter().cloned());
@@ -99,6 +97,8 @@ pub struct Renderer {
     outputs: HashMap<String, (Digest, Arc<Output>)>,
     /// As it was for `outputs`.
     mode: Mode,
+    /// The kinds that the spare CRDs among `outputs` were chosen for.
+    kinds: BTreeSet<String>,
 }
 
 /// What outputs depend on, beside their files.
@@ -113,6 +113,7 @@ struct Mode {
 #[derive(Default)]
 struct Output {
     objects: Vec<Arc<Object>>,
+    crds: Box<[Arc<Value>]>,
     findings: Vec<Finding>,
     encrypted: Vec<Id>,
     unstable: Vec<Ignore>,
@@ -128,6 +129,8 @@ struct Context<'a> {
     untrusted: bool,
     /// For objects that name none.
     namespace: Option<&'a str>,
+    /// Those whose spare CRDs are wanted.
+    kinds: &'a BTreeSet<String>,
     /// What the aliases of the files that were read so far stand for.
     aliased_bytes: AtomicU64,
 }
@@ -153,12 +156,17 @@ impl Default for Renderer {
 impl Renderer {
     /// Finds programs and keys by these variables instead of the process's own.
     pub fn with_environment(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
-        Self { programs: Programs::new(variables), outputs: HashMap::new(), mode: Mode::default() }
+        Self {
+            programs: Programs::new(variables),
+            outputs: HashMap::new(),
+            mode: Mode::default(),
+            kinds: BTreeSet::new(),
+        }
     }
 
     /// Renders the folder or file at `path`. Blocks.
     pub fn render(&mut self, tree: &dyn Tree, path: &str, options: &Options) -> Rendered {
-        let survey::Survey { config, parts, findings } = survey::survey(tree, path, options);
+        let survey::Survey { config, parts, crds, findings } = survey::survey(tree, path, options);
         let namespace = config.default_namespace(options.namespace.as_deref());
         let mode = Mode {
             decrypt: options.decrypt && !options.untrusted,
@@ -169,24 +177,43 @@ impl Renderer {
             self.outputs.clear();
         }
         let mut rendered = Rendered { config, findings, ..Rendered::default() };
-        let outputs = match self.outputs_of(&parts, tree) {
-            Ok(outputs) => outputs,
-            Err(limit) => return Rendered { findings: vec![*limit], ..rendered },
-        };
-        for (part, output) in parts.iter().zip(outputs) {
-            rendered.add(&output, matches!(part.job, Job::Crds(_)));
+        if let Err(limit) = self.add_outputs(&parts, &crds, tree, &mut rendered) {
+            return Rendered { findings: vec![*limit], config: rendered.config, ..Rendered::default() };
         }
-        if self.outputs.len() > parts.len() {
-            let names: HashSet<_> = parts.iter().map(|part| &part.name).collect();
+        if self.outputs.len() > parts.len() + crds.len() {
+            let names: HashSet<_> = parts.iter().chain(&crds).map(|part| &part.name).collect();
             self.outputs.retain(|name, _| names.contains(name));
         }
         fault::deduplicate(&mut rendered.findings);
         rendered
     }
 
+    fn add_outputs(
+        &mut self,
+        parts: &[Part],
+        crds: &[Part],
+        tree: &dyn Tree,
+        rendered: &mut Rendered,
+    ) -> fault::Result<()> {
+        let load =
+            Load { bytes: AtomicU64::new(parts.iter().chain(crds).map(Part::size).sum()), objects: 0.into() };
+        self.outputs_of(parts, tree, &load)?.iter().for_each(|output| rendered.add(output));
+        if !crds.is_empty() {
+            if std::mem::replace(&mut self.kinds, spare_crds::wanted(&rendered.objects)) != self.kinds {
+                crds.iter().for_each(|part| drop(self.outputs.remove(&part.name)));
+            }
+            self.outputs_of(crds, tree, &load)?.iter().for_each(|output| rendered.add(output));
+        }
+        Ok(())
+    }
+
     /// Renders the parts whose outputs are not known, side by side.
-    fn outputs_of(&mut self, parts: &[Part], tree: &dyn Tree) -> fault::Result<Vec<Arc<Output>>> {
-        let load = Load { bytes: AtomicU64::new(parts.iter().map(Part::size).sum()), objects: 0.into() };
+    fn outputs_of(
+        &mut self,
+        parts: &[Part],
+        tree: &dyn Tree,
+        load: &Load,
+    ) -> fault::Result<Vec<Arc<Output>>> {
         load.check()?;
         let known = |part: &Part| {
             let (digest, output) = self.outputs.get(&part.name)?;
@@ -196,8 +223,9 @@ impl Renderer {
         outputs.iter().flatten().for_each(|output| load.add(output));
 
         let Mode { decrypt, untrusted, ref namespace } = self.mode;
-        let (programs, namespace) = (&self.programs, namespace.as_deref());
-        let context = Context { tree, programs, decrypt, untrusted, namespace, aliased_bytes: 0.into() };
+        let (programs, namespace, kinds) = (&self.programs, namespace.as_deref(), &self.kinds);
+        let context =
+            Context { tree, programs, decrypt, untrusted, namespace, kinds, aliased_bytes: 0.into() };
         let stale: Vec<_> = parts.iter().enumerate().filter(|(index, _)| outputs[*index].is_none()).collect();
         let fresh = parallel::map(&stale, |(_, part)| -> fault::Result<_> {
             load.check()?;
@@ -245,9 +273,9 @@ impl Part {
     fn render(&self, context: &Context, earlier: Option<&Output>) -> Output {
         let mut output = Output::default();
         let outcome = match &self.job {
-            Job::File(input) | Job::Named(input) | Job::Crds(input) => {
-                plain::render(context, &input.path, matches!(self.job, Job::Named(_)), &mut output)
-            }
+            Job::File(input) => plain::render(context, &input.path, false, &mut output),
+            Job::Named(input) => plain::render(context, &input.path, true, &mut output),
+            Job::Crds(input) => spare_crds::render(context, &input.path, &mut output),
             Job::Kustomization(build) => build::render(&**build, context, &mut output),
             Job::Chart(build) => build::render(&**build, context, &mut output),
         };

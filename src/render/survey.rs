@@ -17,6 +17,8 @@ const CRDS: &str = ".nimsync/crds";
 pub struct Survey {
     pub config: Config,
     pub parts: Vec<Part>,
+    /// The files in `.nimsync/crds`.
+    pub crds: Vec<Part>,
     pub findings: Vec<Finding>,
 }
 
@@ -80,7 +82,7 @@ pub fn survey(tree: &dyn Tree, path: &str, options: &Options) -> Survey {
     };
     let (folders, findings, used) = (Folders::new(tree), Vec::new(), HashSet::new());
     let mut surveyor = Surveyor { folders, options, config: &config, findings, used, capabilities: None };
-    let mut parts = match file {
+    let parts = match file {
         Some(file) => {
             let input = surveyor.folders.file(&file);
             let input = surveyor.report(input).flatten();
@@ -89,8 +91,8 @@ pub fn survey(tree: &dyn Tree, path: &str, options: &Options) -> Survey {
         None => surveyor.parts(&folder),
     };
     let crds = surveyor.crds(&folder);
-    parts.extend(surveyor.report(crds).into_iter().flatten());
-    Survey { findings: surveyor.findings, parts, config }
+    let crds = surveyor.report(crds).unwrap_or_default();
+    Survey { findings: surveyor.findings, parts, crds, config }
 }
 
 /// The folder to render, and the file if it is only that.
@@ -239,7 +241,8 @@ impl Surveyor<'_> {
             .files_below(&crds)?
             .into_iter()
             .filter(|input| recognize::has_manifest_name(&input.path));
-        Ok(files.map(|input| Part { name: input.path.clone(), job: Job::Crds(input) }).collect())
+        // The same files may be rendered as manifests too.
+        Ok(files.map(|input| Part { name: format!("//{}", input.path), job: Job::Crds(input) }).collect())
     }
 }
 

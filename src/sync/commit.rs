@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::memo::Memo;
 use crate::check::{Finding, Schemas};
 use crate::cluster::Cluster;
 use crate::manifest::Kind;
@@ -33,8 +34,6 @@ pub struct Commit {
     pub rendered: Rendered,
     /// The CRDs among its objects.
     pub own_crds: Vec<Arc<Value>>,
-    /// Those in `.nimsync/crds`.
-    pub spare_crds: Vec<Arc<Value>>,
 }
 
 impl Commit {
@@ -44,7 +43,7 @@ impl Commit {
         given: &'a [Arc<Value>],
         installed: impl IntoIterator<Item = &'a Arc<Value>>,
     ) -> Schemas {
-        self.spare_crds.iter().chain(given).chain(installed).chain(&self.own_crds).cloned().collect()
+        self.rendered.crds.iter().chain(given).chain(installed).chain(&self.own_crds).cloned().collect()
     }
 }
 
@@ -52,11 +51,12 @@ pub struct Loader {
     pub source: Arc<Source>,
     options: render::Options,
     renderer: Renderer,
+    own_crds: Memo<Arc<Value>>,
 }
 
 impl Loader {
     pub fn new(source: impl Into<Arc<Source>>, options: render::Options) -> Self {
-        Self { source: source.into(), options, renderer: Renderer::default() }
+        Self { source: source.into(), options, renderer: Renderer::default(), own_crds: Memo::default() }
     }
 
     /// Another loader of the same source, which can work while this one does.
@@ -132,9 +132,10 @@ impl Loader {
         self.describe(&snapshot.revision, snapshot.commit.as_ref(), rendered)
     }
 
-    fn describe(&self, revision: &str, commit: Option<&source::Commit>, mut rendered: Rendered) -> Commit {
+    fn describe(&mut self, revision: &str, commit: Option<&source::Commit>, rendered: Rendered) -> Commit {
         let exact = commit.filter(|commit| commit.id == revision);
         let crds = rendered.objects.iter().filter(|object| object.id.kind == Kind::CRD);
+        self.own_crds.update(&Vec::from_iter(crds.cloned()), |crd| Arc::new(Schemas::lean(crd.json.clone())));
         let ancestors =
             commit.map(|commit| self.source.ancestors(&commit.id, ANCESTORS_KEPT)).unwrap_or_default();
         Commit {
@@ -147,8 +148,7 @@ impl Loader {
             checkout: self.source.local_folder().and(commit).map(|commit| commit.id.clone()),
             ancestors: ancestors.into_iter().map(|id| id[..12].to_owned()).collect(),
             is_unsigned_choice: self.source.is_unsigned_choice(revision),
-            own_crds: crds.map(|crd| Arc::new(crd.json.clone())).collect(),
-            spare_crds: rendered.crds.drain(..).map(Arc::new).collect(),
+            own_crds: self.own_crds.results().cloned().collect(),
             rendered,
         }
     }

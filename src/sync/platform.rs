@@ -122,8 +122,7 @@ async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Value>, Error
     };
     Ok(crd.map(|mut crd| {
         crd["metadata"] = json!({"name": crd.name(), "uid": crd.uid()});
-        drop_descriptions(&mut crd["spec"]);
-        crd
+        Schemas::lean(crd)
     }))
 }
 
@@ -132,20 +131,6 @@ fn unless_forbidden<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
     match answer {
         Err(error) if error.is_denied() || error.is_not_found() => Ok(None),
         answer => answer.map(Some),
-    }
-}
-
-/// Prose is most of a CRD's weight. A field that is named `description` is a map, and stays.
-fn drop_descriptions(schema: &mut Value) {
-    match schema {
-        Value::Object(map) => {
-            map.retain(|key, value| key != "description" || !value.is_string());
-            map.iter_mut()
-                .filter(|(key, _)| *key != "default")
-                .for_each(|(_, value)| drop_descriptions(value));
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_descriptions),
-        _ => {}
     }
 }
 

@@ -48,6 +48,12 @@ impl Schemas {
     pub const IMMUTABLE_FIX: &str =
         "undo the edit, or give the object a new name and keep the old one until the new is ready";
 
+    /// A CRD without its prose, which is most of its weight.
+    pub fn lean(mut crd: Value) -> Value {
+        crd.get_mut("spec").into_iter().for_each(drop_descriptions);
+        crd
+    }
+
     /// Replaces any earlier CRD of the same kind. Objects other than CRDs are passed over.
     pub fn add(&mut self, crd: impl Into<Arc<Value>>) {
         let crd = crd.into();
@@ -133,6 +139,20 @@ impl<Crd: Into<Arc<Value>>> FromIterator<Crd> for Schemas {
         let mut schemas = Self::default();
         schemas.extend(crds);
         schemas
+    }
+}
+
+/// A field that is named `description` is a map, and stays.
+fn drop_descriptions(schema: &mut Value) {
+    match schema {
+        Value::Object(map) => {
+            map.retain(|key, value| key != "description" || !value.is_string());
+            map.iter_mut()
+                .filter(|(key, _)| *key != "default")
+                .for_each(|(_, value)| drop_descriptions(value));
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_descriptions),
+        _ => {}
     }
 }
 

@@ -94,6 +94,24 @@ impl Chart {
         }))
     }
 
+    fn trace(&self, context: &Context, documents: &mut [Document]) {
+        let mut templates = HashMap::new();
+        for Document { json, origin, .. } in documents {
+            let printed = template_before(&origin.file.text, origin.document.start).unwrap_or_default();
+            let template =
+                templates.entry(printed.to_owned()).or_insert_with(|| self.template(context, printed));
+            let written = template
+                .as_ref()
+                .map_or_else(|| self.description.origin.clone(), |file| document_in(file, json));
+            *origin = Origin { via: Via::Chart, ..written };
+            if let Some(namespace) = self.namespace.as_deref().filter(|_| json.namespace().is_empty())
+                && let Some(Value::Object(metadata)) = json.get_mut("metadata")
+            {
+                metadata.insert("namespace".into(), namespace.into());
+            }
+        }
+    }
+
     /// The repository's file for a path that helm prints, which starts with the chart's name.
     fn template(&self, context: &Context, printed: &str) -> Option<Arc<File>> {
         let path = self.stage.source_of(&tree::child(&self.folder, printed.split_once('/')?.1))?;
@@ -158,10 +176,18 @@ impl Build for Chart {
         true
     }
 
-    fn command(&self, context: &Context, scratch: &Scratch) -> Result<Command> {
+    fn prepare(&self, context: &Context, scratch: &Scratch) -> Result<()> {
         if self.stage.fetches {
             dependencies::fetch(context, scratch, &self.folder, &self.repositories)?;
         }
+        Ok(())
+    }
+
+    fn writes(&self) -> bool {
+        false
+    }
+
+    fn command(&self, context: &Context, scratch: &Scratch) -> Result<Command> {
         let mut helm = context.programs.command(HELM, scratch)?;
         helm.args(&self.stage.arguments);
         Ok(helm)
@@ -187,22 +213,8 @@ impl Build for Chart {
         )
     }
 
-    fn trace(&self, context: &Context, documents: &mut [Document]) {
-        let mut templates = HashMap::new();
-        for Document { json, origin, .. } in documents {
-            let printed = template_before(&origin.file.text, origin.document.start).unwrap_or_default();
-            let template =
-                templates.entry(printed.to_owned()).or_insert_with(|| self.template(context, printed));
-            let written = template
-                .as_ref()
-                .map_or_else(|| self.description.origin.clone(), |file| document_in(file, json));
-            *origin = Origin { via: Via::Chart, ..written };
-            if let Some(namespace) = self.namespace.as_deref().filter(|_| json.namespace().is_empty())
-                && let Some(Value::Object(metadata)) = json.get_mut("metadata")
-            {
-                metadata.insert("namespace".into(), namespace.into());
-            }
-        }
+    fn tracer(&self, context: &Context) -> impl Fn(&mut [Document]) + Send {
+        |documents| self.trace(context, documents)
     }
 }
 

@@ -105,6 +105,11 @@ impl Build for Kustomization {
         self.runs_helm
     }
 
+    /// It pulls charts into it.
+    fn writes(&self) -> bool {
+        self.runs_helm
+    }
+
     fn command(&self, context: &Context, scratch: &Scratch) -> Result<Command> {
         let mut kustomize = context.programs.command(KUSTOMIZE, scratch)?;
         kustomize.arg("build").arg(scratch.tree().join(&self.folder)).args(&self.stage.arguments);
@@ -156,7 +161,7 @@ impl Build for Kustomization {
         )
     }
 
-    fn trace(&self, context: &Context, documents: &mut [Document]) {
-        trace::origins(self, context.tree, documents);
+    fn tracer(&self, context: &Context) -> impl Fn(&mut [Document]) + Send {
+        trace::tracer(self, context.tree)
     }
 }

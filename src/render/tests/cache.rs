@@ -35,6 +35,24 @@ fn only_what_changed_is_read_again() {
 }
 
 #[test]
+fn a_spare_crd_is_parsed_once_and_only_when_an_object_has_its_kind() {
+    let mut tree = tree(&[
+        (".nimsync/crds/a.yaml", &crd("Model")),
+        (".nimsync/crds/b.yaml", &crd("Other")),
+        ("a.yaml", &model("a")),
+    ]);
+    let mut renderer = renderer();
+    let mut render = |tree: &MemoryTree, path| renderer.render(tree, path, &Options::default());
+    let before = render(&tree, "").crds;
+    tree.insert("b.yaml", model("b"));
+    let after = render(&tree, "").crds;
+    assert!(after.len() == 1 && Arc::ptr_eq(&before[0], &after[0]));
+    tree.insert("b.yaml", model("b").replace("Model", "Other"));
+    assert_eq!(render(&tree, "").crds.len(), 2);
+    assert_eq!(render(&tree, ".nimsync/crds").objects.len(), 2);
+}
+
+#[test]
 fn a_kustomization_is_built_again_only_for_its_own_inputs() {
     let mut tree = tree(&[
         ("kustomization.yaml", "resources: [a.yaml, b.yaml]"),

@@ -36,6 +36,13 @@ fn model(name: &str) -> String {
     format!("apiVersion: example.com/v1\nkind: Model\nmetadata:\n  name: {name}\nspec:\n  replicas: 1\n")
 }
 
+fn crd(kind: &str) -> String {
+    format!(
+        "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: a.example.com}}\n\
+         spec: {{group: example.com, names: {{kind: {kind}}}}}\n"
+    )
+}
+
 fn tree(files: &[(&str, &str)]) -> MemoryTree {
     files.iter().copied().collect()
 }

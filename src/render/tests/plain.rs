@@ -40,7 +40,7 @@ fn every_broken_file_is_named() {
 fn settings_and_crds_come_from_the_nearest_folder_above() {
     let tree = tree(&[
         ("nimsync.yaml", "namespace: far\n"),
-        (".nimsync/crds/a.yaml", &model("crd")),
+        (".nimsync/crds/a.yaml", &crd("Model")),
         ("prod/nimsync.yaml", "namespace: near\ngpuBudget: 8\n"),
         ("prod/models/a.yaml", &model("a")),
     ]);
