@@ -102,7 +102,7 @@ pub struct Syncer {
     tracks: track::Tracks,
     /// Members that have changed, and may have drifted.
     suspects: BTreeSet<Id>,
-    /// The kinds and namespaces in which a write has shown that this user may write, as ids with no name.
+    /// The collections to which this user has been able to write.
     writable: BTreeSet<Id>,
     fights: fights::Fights,
     ticked: Instant,

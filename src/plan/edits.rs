@@ -22,7 +22,7 @@ pub fn foreign_edit<'a>(live: &'a Value, ignored: &[FieldPattern]) -> Option<(&'
     };
     let mut editors = entries.iter().filter(|entry| match entry["manager"].text() {
         manager if manager.starts_with(MANAGER) => false,
-        manager => manager.starts_with("kubectl") || !is_controller(entry),
+        manager => super::takeover::is_kubectl(manager) || !is_controller(entry),
     });
     editors.find_map(|entry| {
         let ours = entries.iter().filter(|entry| entry["manager"] == MANAGER);

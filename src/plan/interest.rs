@@ -49,6 +49,8 @@ impl Interest {
             }
             if !models.is_empty() {
                 related.extend([nim::CACHE, nim::SERVICE, Kind::NODE, Kind::POD, Kind::QUOTA]);
+            } else if id.kind == nim::CACHE {
+                related.insert(Kind::NODE);
             }
         }
         Self { set: set.clone(), stems, related }

@@ -89,8 +89,7 @@ pub fn takeover(
 ) -> Option<Takeover> {
     let marks = stale_marks(live, body, is_adoption);
     let is_superseded = |manager: &str| {
-        manager.starts_with("kubectl")
-            || is_adoption && SYNCERS.iter().any(|syncer| syncer.managers.contains(&manager))
+        is_kubectl(manager) || is_adoption && SYNCERS.iter().any(|syncer| syncer.managers.contains(&manager))
     };
     let entries = live["metadata"]["managedFields"].items();
     let is_same_outline = live.annotation(OUTLINE) == body.annotation(OUTLINE);
@@ -231,10 +230,12 @@ pub fn last_editor(live: &Value, paths: &[FieldPath]) -> Option<String> {
 
 /// Whether kubectl owns any of its fields, which may then be drift.
 pub fn has_hand_edits(live: &Value) -> bool {
-    live["metadata"]["managedFields"]
-        .items()
-        .iter()
-        .any(|entry| entry["manager"].text().starts_with("kubectl"))
+    live["metadata"]["managedFields"].items().iter().any(|entry| is_kubectl(entry["manager"].text()))
+}
+
+/// Each of its commands is a manager of its own.
+pub(super) fn is_kubectl(manager: &str) -> bool {
+    manager.starts_with("kubectl")
 }
 
 /// Whether each of these fields has passed from us to another manager, as an edit makes it do.

@@ -192,7 +192,7 @@ impl Syncer {
             self.settled.insert(object, &self.mirror.live);
         }
         self.mirror.keep_pace();
-        self.writable.insert(id.kind.id(&id.namespace, ""));
+        self.writable.insert(id.collection());
         self.tracks.note_write(id, previous);
         if let Some(interest) = self.interest.as_ref().filter(|_| id.kind == nim::CACHE) {
             interest.affected(id, None).for_each(|user| self.tracks.note_treatment(user));

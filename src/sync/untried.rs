@@ -17,17 +17,18 @@ impl Syncer {
         Some(Step { object: object.clone(), change, way: Way::Apply(None) })
     }
 
-    /// The steps of a commit that only edits these members, if none of them waits for another.
+    /// The steps of a commit that only edits these members, if none of them waits for another. They must be
+    /// of one kind and namespace, so that a right that has been taken away stops all of them or none.
     pub(super) fn plain_edits(&self, desired: &Desired, objects: &[Arc<Object>]) -> Option<Vec<Step>> {
-        let stage = |object: &Object| Stage::of(&object.json, self.mirror.live.get(&object.id));
-        let (enforced, first) = (self.enforced.as_ref()?, stage(objects.first()?));
+        let group =
+            |Object { id, json, .. }: &Object| (id.collection(), Stage::of(json, self.mirror.live.get(id)));
+        let first =
+            Some(group(objects.first()?)).filter(|(collection, _)| self.writable.contains(collection))?;
         let edit = |object: &Arc<Object>| {
-            let id = &object.id;
-            let is_plain = enforced.get(id)?.json != object.json
-                && stage(object) == first
-                && !desired.dependencies.contains_key(id)
-                && self.may_write(id)
-                && self.writable.contains(&id.kind.id(&id.namespace, ""));
+            let is_plain = self.enforced.as_ref()?.get(&object.id)?.json != object.json
+                && group(object) == first
+                && !desired.dependencies.contains_key(&object.id)
+                && self.may_write(&object.id);
             let (draft, live) = is_plain.then(|| self.local_draft(desired, object))??;
             let change = Some(draft.foreseen(object, live)?);
             Some(Step { object: object.clone(), change, way: Way::Edit(Box::new(draft)) })

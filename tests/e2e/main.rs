@@ -7,6 +7,7 @@ mod bad_input;
 mod check;
 mod deleting;
 mod diff;
+mod edits;
 mod faults;
 mod handover;
 mod import;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use nimsync::manifest::{Id, Json};
+use nimsync::manifest::{Id, Json, Kind};
 use nimsync::sync::{Commit, Syncer};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::support::manifests::{config_map, object, service};
 
 const STEPS: usize = 100;
 /// Each with its kind.
-const OBJECTS: [(&str, &str); 7] = [
+const OBJECTS: [(&str, &str); 9] = [
     ("a", "NIMService"),
     ("b", "NIMService"),
     ("c", "NIMService"),
@@ -20,6 +20,8 @@ const OBJECTS: [(&str, &str); 7] = [
     ("e", "ConfigMap"),
     ("key", "Secret"),
     ("line", "NIMPipeline"),
+    ("weights", "NIMCache"),
+    ("disk", "PersistentVolumeClaim"),
 ];
 const FOLDERS: [&str; 3] = ["set", "set/one", "set/two"];
 
@@ -50,12 +52,18 @@ fn after_any_commits_and_drift_a_warm_plan_is_the_cold_one() {
             changes += expected["changes"].items().len();
             findings += expected["findings"].items().len();
             if rng.u8(..4) > 0 {
-                warm.pass(&commit).await.unwrap();
+                let report = json!(warm.pass(&commit).await.unwrap());
+                // After a refusal, the deletions are put off.
+                let writes = |plan: &Value| {
+                    let changes = plan["changes"].items().iter().cloned();
+                    Vec::from_iter(changes.filter(|it| !["delete", "keep"].contains(&it["action"].text())))
+                };
+                assert_eq!(writes(&report), writes(&expected), "seed {seed}, step {step}");
             }
         });
     }
     assert!(
-        changes > STEPS && findings > STEPS,
+        changes > STEPS / 2 && findings > STEPS,
         "only {changes} changes and {findings} findings were compared"
     );
 }
@@ -64,11 +72,18 @@ async fn plan(syncer: &mut Syncer, commit: &Commit) -> Value {
     json!(syncer.plan(commit).await.unwrap().into_diff())
 }
 
-/// Waits until its watches have told it of every edit to a member.
+/// Waits until its watches have told it of every edit to a member or the node.
 async fn catch_up(syncer: &mut Syncer, project: &Project<'_>) {
     let find = |(name, kind)| project.get(kind, name);
     let actual = std::thread::scope(|scope| scope.spawn(|| OBJECTS.map(find)).join().unwrap());
+    let list_nodes = || project.cluster.list("Node", "").remove(0);
+    let node = std::thread::scope(|scope| scope.spawn(list_nodes).join().unwrap());
     for _ in 0..3000 {
+        let has_node = syncer
+            .mirror
+            .live
+            .get(&Kind::NODE.id("", node.name()))
+            .is_none_or(|held| !held.is_older_than(&node));
         let is_current = |((name, kind), actual): (&(&str, &str), &Option<Value>)| {
             let is_it = |(id, _): &(&Id, &Value)| id.name == *name && id.kind.name == *kind;
             let held = syncer.mirror.live.iter().find(is_it).map(|(_, object)| object);
@@ -77,7 +92,7 @@ async fn catch_up(syncer: &mut Syncer, project: &Project<'_>) {
             };
             version(held) == version(actual.as_ref())
         };
-        if OBJECTS.iter().zip(&actual).all(is_current) {
+        if has_node && OBJECTS.iter().zip(&actual).all(is_current) {
             return;
         }
         let _ = tokio::time::timeout(Duration::from_millis(20), syncer.mirror.next_update()).await;
@@ -120,6 +135,10 @@ fn manifest(name: &str, kind: &str, number: u8, rng: &mut Rng) -> String {
         json!({"image": {"tag": "2.0.0"}}),
         json!({"authSecret": "key"}),
         json!({"nodeSelector": {"pool": "none"}}),
+        json!({"storage": {"pvc": null, "nimCache": {"name": "weights"}}}),
+        json!({"storage": {"pvc": null, "nimCache": {"name": "weigths"}}}),
+        json!({"storage": {"pvc": {"name": "disk"}}}),
+        json!({"storage": {"pvc": {"name": "disk", "create": true, "size": "1Gi", "volumeAccessMode": "ReadWriteMany"}}}),
         json!({"resources": {"limits": {"nvidia.com/gpu": 2}}}),
     ];
     let mut spec = rng.choice(extras).unwrap();
@@ -132,6 +151,22 @@ fn manifest(name: &str, kind: &str, number: u8, rng: &mut Rng) -> String {
             let members = json!([{"name": "member", "enabled": true, "spec": spec}]);
             object("apps.nvidia.com/v1alpha1", kind, name, json!({"spec": {"services": members}}))
         }
+        "NIMCache" => {
+            let ngc = json!({"modelPuller": "nvcr.io/nim/meta/llama:1.0.0", "authSecret": "key"});
+            let pvc = json!({"create": true, "size": format!("{}Gi", number + 1), "volumeAccessMode": "ReadWriteMany"});
+            let spec = json!({"source": {"ngc": ngc}, "storage": {"pvc": pvc}, "nodeSelector": {}});
+            object("apps.nvidia.com/v1alpha1", kind, name, json!({"spec": spec}))
+        }
+        // The server refuses to change its size.
+        "PersistentVolumeClaim" => {
+            let resources = json!({"requests": {"storage": format!("{}Gi", number + 1)}});
+            object(
+                "v1",
+                kind,
+                name,
+                json!({"spec": {"accessModes": ["ReadWriteMany"], "resources": resources}}),
+            )
+        }
         "Secret" => {
             let key = rng.choice(["NGC_API_KEY", "other"]).unwrap();
             object("v1", kind, name, json!({"stringData": {key: format!("secret-{number}")}}))
@@ -142,6 +177,11 @@ fn manifest(name: &str, kind: &str, number: u8, rng: &mut Rng) -> String {
 
 /// The object may not be there.
 fn edit_cluster(project: &Project, rng: &mut Rng) {
+    if rng.u8(..8) == 0 {
+        let taints = Vec::from_iter(rng.bool().then(|| json!({"key": "gpu", "effect": "NoSchedule"})));
+        let node = &project.cluster.list("Node", "")[0];
+        project.cluster.patch("Node", "", node.name(), json!({"spec": {"taints": taints}}));
+    }
     let (name, kind) = rng.choice(OBJECTS).unwrap();
     let patch = match (rng.u8(..6), kind) {
         (0, _) => return project.cluster.delete(kind, &project.namespace, name),

@@ -1,0 +1,91 @@
+//! A long-running syncer applies plain edits without a dry run, and ends where a dry run would have led.
+
+use nimsync::report::Report;
+use nimsync::sync::{Loader, Syncer};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::support::kinds::{annotated, deployment, job, patched};
+use crate::support::manifests::{config_map, service};
+use crate::support::{NEW, Project};
+
+struct Running<'a> {
+    project: &'a Project<'a>,
+    syncer: Syncer,
+    loader: Loader,
+    runtime: Runtime,
+}
+
+impl<'a> Running<'a> {
+    fn start(project: &'a Project<'a>, documents: &[&str]) -> Self {
+        project.publish(documents);
+        let runtime = Runtime::new().unwrap();
+        let (syncer, loader) = runtime.block_on(project.syncer(""));
+        let mut running = Self { project, syncer, loader, runtime };
+        running.pass();
+        running
+    }
+
+    fn pass(&mut self) -> Report {
+        let commit = self.loader.load().unwrap();
+        self.runtime.block_on(self.syncer.pass(&commit)).unwrap()
+    }
+
+    /// Applies a commit, whose changes must be those that `diff` showed. Also tells whether it made a dry run.
+    #[track_caller]
+    fn commit(&mut self, documents: &[&str]) -> (Value, bool) {
+        self.project.publish(documents);
+        let expected = self.project.run(&["diff", "-o", "json"]).exits(1).json();
+        let before = NEW.requests(&self.project.user).len();
+        let report = json!(self.pass());
+        assert_eq!(report["changes"], expected["changes"]);
+        (report, NEW.requests(&self.project.user)[before..].iter().any(|it| it.dry_run))
+    }
+}
+
+#[test]
+fn an_edit_is_not_tried_first_and_its_report_shows_what_the_server_made_of_it() {
+    let project = Project::new(&NEW);
+    let mut running = Running::start(&project, &[&deployment("web", "1")]);
+    let container =
+        json!({"name": "main", "image": "example.com/app:1", "resources": {"limits": {"cpu": "0.5"}}});
+    let edit = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+    let (report, was_tried) = running.commit(&[&patched(&deployment("web", "1"), edit)]);
+    assert!(!was_tried);
+    assert!(report["changes"][0]["diff"].to_string().contains("cpu: 500m"), "{report:#}");
+}
+
+#[test]
+fn an_edit_of_a_field_that_cannot_change_still_recreates_what_may_be_recreated() {
+    let project = Project::new(&NEW);
+    let job = |tag| annotated(&job("once", tag), "nimsync.dev/replace", "allow");
+    let mut running = Running::start(&project, &[&job("1")]);
+    let first = project.uid("Job", "once");
+    let (report, _) = running.commit(&[&job("2")]);
+    assert!(report["changes"][0]["reason"].to_string().contains("recreated"), "{report:#}");
+    while project.get("Job", "once").is_none_or(|it| it["metadata"]["uid"] == first) {
+        running.runtime.block_on(async {
+            tokio::time::timeout(std::time::Duration::from_secs(60), running.syncer.wait()).await.unwrap();
+            running.syncer.observe().await.unwrap();
+        });
+    }
+    assert!(project.live("Job", "once")["spec"].to_string().contains("app:2"));
+}
+
+#[test]
+fn a_swap_is_tried_first() {
+    let project = Project::new(&NEW);
+    let model = |name, replicas: u8| service(name, json!({"replicas": replicas}));
+    let mut running = Running::start(&project, &[&model("a", 1), &model("b", 0)]);
+    assert!(running.commit(&[&model("a", 0), &model("b", 1)]).1);
+}
+
+#[test]
+fn an_edit_is_tried_first_until_a_write_has_shown_the_right_to_make_it() {
+    let project = Project::new(&NEW);
+    let settings = |value: &str| config_map("settings", json!({"a": value}));
+    project.sync(&[&settings("1")]);
+    let mut running = Running::start(&project, &[&settings("1")]);
+    assert!(running.commit(&[&settings("2")]).1);
+    assert!(!running.commit(&[&settings("3")]).1);
+}
