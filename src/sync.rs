@@ -102,8 +102,6 @@ pub struct Syncer {
     tracks: track::Tracks,
     /// Members that have changed, and may have drifted.
     suspects: BTreeSet<Id>,
-    /// The collections to which this user has been able to write.
-    writable: BTreeSet<Id>,
     fights: fights::Fights,
     ticked: Instant,
     /// When the mirror was last cleared of Events that no longer matter.
@@ -131,7 +129,6 @@ impl Syncer {
             enforced: None,
             tracks: Default::default(),
             suspects: BTreeSet::new(),
-            writable: BTreeSet::new(),
             fights: Default::default(),
             ticked: Instant::now(),
             swept: Instant::now(),
@@ -180,7 +177,8 @@ impl Syncer {
         self.check(&mut desired, &touched.collect());
         desired.findings.extend(self.blind_spots());
         let is_clear = will_apply && leaving.is_empty() && !has_errors(&desired.findings);
-        let mut steps = match is_clear.then(|| self.plain_edits(&desired, &differing)).flatten() {
+        let edits = if is_clear { self.plain_edits(&desired, &differing).await } else { None };
+        let mut steps = match edits {
             Some(edits) => edits,
             None => self.preview(&desired, &differing, &unseen).await?,
         };

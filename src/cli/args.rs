@@ -187,7 +187,7 @@ impl Common {
             .context("cannot read --crds")?;
         let rendered = self.loader(source).load().context("cannot read --crds")?.rendered;
         let crds = rendered.objects.iter().filter(|object| object.id.kind == Kind::CRD);
-        let crds: Vec<_> = crds.map(|object| Arc::new(Schemas::lean(object.json.clone()))).collect();
+        let crds: Vec<_> = crds.map(|object| Schemas::lean(object.json.clone())).collect();
         match rendered.findings.iter().find(|finding| finding.is_error()) {
             Some(error) => bail!("cannot read --crds {folder}: {}", error.brief()),
             None if crds.is_empty() => bail!("--crds {folder} holds no CustomResourceDefinition"),

@@ -34,7 +34,7 @@ pub struct Mirror {
     keep: Arc<RwLock<Keep>>,
     followed: BTreeMap<Kind, Followed>,
     /// Lists that are under way, each on a task of its own, so that several are parsed at once.
-    begun: BTreeMap<Kind, (Want, JoinHandle<Listing>)>,
+    begun: BTreeMap<Kind, (Want, Task<Listing>)>,
     sender: mpsc::UnboundedSender<(Arc<Query>, Update)>,
     receiver: mpsc::UnboundedReceiver<(Arc<Query>, Update)>,
     /// Received, and next in line.
@@ -53,7 +53,7 @@ struct Followed {
 
 struct Feed {
     query: Arc<Query>,
-    task: JoinHandle<()>,
+    _task: Task<()>,
     broken: Option<Error>,
 }
 
@@ -69,9 +69,12 @@ struct List {
     updates: BoxStream<'static, Update>,
 }
 
-impl Drop for Feed {
+/// It ends when it is dropped.
+struct Task<T>(JoinHandle<T>);
+
+impl<T> Drop for Task<T> {
     fn drop(&mut self) {
-        self.task.abort();
+        self.0.abort();
     }
 }
 
@@ -110,7 +113,7 @@ impl Mirror {
         for want in wants {
             let kind = &want.resource.kind;
             if !self.followed.contains_key(kind) && !self.begun.contains_key(kind) {
-                self.begun.insert(kind.clone(), (want.clone(), tokio::spawn(self.list(want.clone()))));
+                self.begun.insert(kind.clone(), (want.clone(), Task(tokio::spawn(self.list(want.clone())))));
             }
         }
     }
@@ -119,8 +122,8 @@ impl Mirror {
     pub async fn follow(&mut self, wants: Vec<Want>) {
         let called = Instant::now();
         self.begin(&wants);
-        let listings = std::mem::take(&mut self.begun).into_values().map(async |(want, task)| {
-            let listing = task.await.expect("a list does not panic");
+        let listings = std::mem::take(&mut self.begun).into_values().map(async |(want, mut task)| {
+            let listing = (&mut task.0).await.expect("a list does not panic");
             let is_fresh = listing.ended + FRESH > called;
             (want.clone(), if is_fresh { listing } else { self.list(want).await })
         });
@@ -251,7 +254,7 @@ impl Mirror {
         let query = Arc::new(query);
         let task =
             tokio::spawn(forward(query.clone(), updates, self.is_watching.subscribe(), self.sender.clone()));
-        Feed { query, task, broken: None }
+        Feed { query, _task: Task(task), broken: None }
     }
 
     fn list(&self, want: Want) -> impl Future<Output = Listing> + Send + use<> {

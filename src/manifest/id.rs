@@ -115,11 +115,6 @@ impl Id {
         Self { kind: Kind::of(object), namespace: object.namespace().into(), name: object.name().into() }
     }
 
-    /// Stands for all objects of its kind in its namespace.
-    pub fn collection(&self) -> Self {
-        self.kind.id(&self.namespace, "")
-    }
-
     /// A test for being among sorted ids, which is far quicker than a search if it is asked in the same order.
     pub fn among<'a>(sorted: impl Iterator<Item = &'a Id>) -> impl FnMut(&Id) -> bool {
         let mut sorted = sorted.peekable();

@@ -42,7 +42,7 @@ impl Ties {
     }
 
     /// What to look up in the cluster so that the object can be checked.
-    pub fn needs(&self) -> impl Iterator<Item = &Id> {
+    pub fn references(&self) -> impl Iterator<Item = &Id> {
         self.reads.iter().filter(|id| Self::NEEDED.contains(&id.kind))
     }
 

@@ -96,7 +96,7 @@ pub fn starts_a_model(desired: &Value, live: Option<&Value>) -> bool {
 
 /// What an object cannot work without. If the server refuses one of them, the object is not written.
 pub fn prerequisites(object: &Object) -> Vec<Id> {
-    let mut needed = Vec::from_iter(nim::Ties::of(&object.json).needs().cloned());
+    let mut needed = Vec::from_iter(nim::Ties::of(&object.json).references().cloned());
     needed.push(Kind::NAMESPACE.id("", &object.id.namespace));
     needed
 }

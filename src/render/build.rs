@@ -29,8 +29,8 @@ pub trait Build: Sync {
         Ok(())
     }
 
-    /// Whether the command writes to the scratch folder, so that two cannot run at once.
-    fn writes(&self) -> bool;
+    /// Whether the command pulls them into the scratch folder, so that two cannot run at once.
+    fn pulls_charts(&self) -> bool;
 
     /// The command that prints the objects.
     fn command(&self, context: &Context, scratch: &Scratch) -> Result<Command>;
@@ -38,8 +38,8 @@ pub trait Build: Sync {
     /// Says why the command failed, from its message.
     fn explain(&self, context: &Context, message: &str) -> Box<Finding>;
 
-    /// What gives printed documents their origin in the repository. It is made while the command runs.
-    fn tracer(&self, context: &Context) -> impl Fn(&mut [Document]) + Send;
+    /// Gives printed documents their origin in the repository.
+    fn trace(&self, context: &Context, documents: &mut [Document]);
 }
 
 pub fn render(build: &impl Build, context: &Context, output: &mut Output) -> Result<()> {
@@ -53,29 +53,26 @@ pub fn render(build: &impl Build, context: &Context, output: &mut Output) -> Res
         return Ok(());
     }
     build.prepare(context, &scratch).map_err(located)?;
-    let print_in = |zone: &str| {
-        let mut command = build.command(context, &scratch)?;
-        print(build, context, command.env("TZ", zone), &scratch, &secrets)
+    let print = |variables: &[(&str, &str)]| {
+        let mut command = build.command(context, &scratch).map_err(located)?;
+        print(build, context, command.envs(variables.iter().copied()), &scratch, &secrets).map_err(located)
     };
     // In another time zone, a chart that prints the time differs even within one second.
-    let print_again = || build.runs_helm().then(|| print_in("Pacific/Kiritimati")).transpose();
-    let print_both = || match build.writes() {
-        true => print_in("UTC").and_then(|first| Ok((first, print_again()?))),
-        false => {
-            let (first, again) = parallel::join(|| print_in("UTC"), print_again);
-            Ok((first?, again?))
-        }
+    let print_again = || build.runs_helm().then(|| print(&[("TZ", "Pacific/Kiritimati")])).transpose();
+    let (mut documents, again) = if build.pulls_charts() {
+        (print(&[])?, print_again()?)
+    } else {
+        let (first, again) = parallel::join(|| print(&[]), print_again);
+        (first?, again?)
     };
-    let (printed, trace) = parallel::join(print_both, || build.tracer(context));
-    let (mut documents, again) = printed.map_err(located)?;
     output.growth += documents
         .iter()
         .map(|document| (document.origin.document.len() + document.expansion) as u64)
         .sum::<u64>();
-    trace(&mut documents);
+    build.trace(context, &mut documents);
     if let Some(mut again) = again {
         helm::sort_out_hooks(&mut documents, &mut output.findings);
-        trace(&mut again);
+        build.trace(context, &mut again);
         helm::sort_out_hooks(&mut again, &mut Vec::new());
         unstable::compare(&documents, &again, output);
     }

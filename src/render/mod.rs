@@ -257,7 +257,7 @@ struct Load {
 impl Load {
     fn add(&self, output: &Output) {
         self.bytes.fetch_add(output.growth, Relaxed);
-        self.objects.fetch_add(output.objects.len() as u64, Relaxed);
+        self.objects.fetch_add((output.objects.len() + output.crds.len()) as u64, Relaxed);
     }
 
     fn check(&self) -> fault::Result<()> {

@@ -16,10 +16,10 @@ pub fn wanted(objects: &[Arc<Object>]) -> BTreeSet<String> {
 }
 
 pub fn render(context: &Context, path: &str, output: &mut Output) -> Result<()> {
-    let file = yaml::decode(path, &files::read(context.tree, path)?)?;
-    if lone_words(&file.text).any(|word| context.kinds.contains(word)) {
+    let file = yaml::decode(path, &files::read(context.tree, path)?);
+    if file.ok().is_none_or(|file| lone_words(&file.text).any(|word| context.kinds.contains(word))) {
         plain::render(context, path, false, output)?;
-        output.crds = output.objects.drain(..).map(|crd| Arc::new(Schemas::lean(crd.json.clone()))).collect();
+        output.crds = output.objects.drain(..).map(|crd| Schemas::lean(crd.json.clone())).collect();
     }
     Ok(())
 }

@@ -85,7 +85,7 @@ impl Source {
         let mut known = std::mem::take(&mut *locked(&store.parents));
         let (mut found, mut seen) = (Vec::from_iter(refs::by_id(&repo, commit)), HashMap::new());
         while let Some(&id) = found.get(seen.len()).filter(|_| found.len() <= most) {
-            let read = || repo.find_commit(id).iter().flat_map(|it| it.parent_ids()).collect();
+            let read = || repo.find_commit(id).iter().flat_map(|it| it.parent_ids()).take(most).collect();
             // None are known of a commit that is missing, or ends a shallow clone, until a fetch brings them.
             let parents = known.remove(&id).filter(|parents| !parents.is_empty()).unwrap_or_else(read);
             for parent in &parents {

@@ -141,11 +141,11 @@ impl Syncer {
         self.secure_volumes(pipelines.cloned().collect()).await?;
         writes.retain(|step| !self.tracks.is_refused(&step.object.id));
 
-        let doubtful = self.write_all(desired, writes).await?;
-        if doubtful.is_empty() {
+        let refused = self.write_all(desired, writes).await?;
+        if refused.is_empty() {
             return Ok(());
         }
-        let steps = self.preview(desired, &doubtful, &Unseen::new()).await?;
+        let steps = self.preview(desired, &refused, &Unseen::new()).await?;
         steps.iter().for_each(|step| self.journal.correct(&step.object.id, step.change.clone()));
         Box::pin(self.write_stage(desired, steps)).await
     }
@@ -158,7 +158,7 @@ impl Syncer {
         let answers = steps.into_iter().zip(previous).map(async |(step, previous)| {
             (write(&cluster, &step.object, previous.as_deref(), terms).await, step, previous)
         });
-        let (mut answers, mut doubtful) = (pin!(concurrently(answers)), Vec::new());
+        let (mut answers, mut refused) = (pin!(concurrently(answers)), Vec::new());
         while let Some((answer, Step { object, change, way }, previous)) = answers.next().await {
             let id = &object.id;
             match answer {
@@ -169,17 +169,14 @@ impl Syncer {
                     }
                     self.take_written(&object, live, previous);
                 }
-                Err(error) if error.is_refusal() && matches!(way, Way::Edit(_)) => doubtful.push(object),
+                Err(error) if error.is_refusal() && matches!(way, Way::Edit(_)) => refused.push(object),
                 Err(error) if error.is_refusal() || error.is_denied() => {
-                    if error.is_denied() {
-                        self.writable.clear();
-                    }
                     self.tracks.stand(id, Standing::Refused(plan::refusal(&object, &error.to_string())));
                 }
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(doubtful)
+        Ok(refused)
     }
 
     fn take_written(&mut self, object: &Arc<Object>, live: Value, previous: Option<Arc<Value>>) {
@@ -192,7 +189,6 @@ impl Syncer {
             self.settled.insert(object, &self.mirror.live);
         }
         self.mirror.keep_pace();
-        self.writable.insert(id.collection());
         self.tracks.note_write(id, previous);
         if let Some(interest) = self.interest.as_ref().filter(|_| id.kind == nim::CACHE) {
             interest.affected(id, None).for_each(|user| self.tracks.note_treatment(user));

@@ -135,7 +135,7 @@ impl Loader {
     fn describe(&mut self, revision: &str, commit: Option<&source::Commit>, rendered: Rendered) -> Commit {
         let exact = commit.filter(|commit| commit.id == revision);
         let crds = rendered.objects.iter().filter(|object| object.id.kind == Kind::CRD);
-        self.own_crds.update(&Vec::from_iter(crds.cloned()), |crd| Arc::new(Schemas::lean(crd.json.clone())));
+        self.own_crds.update(&Vec::from_iter(crds.cloned()), |crd| Schemas::lean(crd.json.clone()));
         let ancestors =
             commit.map(|commit| self.source.ancestors(&commit.id, ANCESTORS_KEPT)).unwrap_or_default();
         Commit {

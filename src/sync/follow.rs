@@ -18,6 +18,7 @@ impl Syncer {
     pub fn look_ahead(&mut self) {
         let (wants, _) = self.aim(&Desired::of("", Vec::new()), &[]);
         self.mirror.begin(&wants);
+        // Nothing is followed yet, so the commit's own interest will find nothing to list again.
         self.interest = None;
     }
 
@@ -114,7 +115,9 @@ impl Syncer {
                 resource: resource.clone(),
                 // Other workloads' pods count against the GPUs.
                 everywhere: namespaces.len() > 1
-                    || *kind == Kind::POD && interest.related.contains(&Kind::NODE),
+                    || *kind == Kind::POD
+                        && interest.related.contains(kind)
+                        && scope.kinds.iter().any(nim::declares_models),
                 labels: (!interest.related.contains(kind) && !Interest::keeps_all(kind))
                     .then(|| self.store.set.selector()),
                 namespaces,

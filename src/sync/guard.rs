@@ -117,7 +117,7 @@ impl Syncer {
         Ok(self.cluster.discover().await?)
     }
 
-    /// Finds a missing permission before the first write. Updates were tried already, by a dry run or an earlier write.
+    /// Finds a missing permission before the first write. The plan has seen to those for updates.
     pub(super) async fn authorize(&self, plan: &Plan) -> Result<()> {
         let discovery = self.cluster.discovery();
         let mut asked = BTreeSet::new();

@@ -115,7 +115,7 @@ impl Plan {
         self.desired.findings.extend(findings);
     }
 
-    /// The plan's changes, sorted by object.
+    /// The writes, the repairs, and then what leaves.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         let written = self.steps.iter().flat_map(|step| &step.change).chain(&self.repairs);
         written.chain(self.leaving.iter().flat_map(|it| &it.change))

@@ -45,7 +45,7 @@ impl Platform {
         let (crds, operators) = tokio::try_join!(crds, operators)?;
         for (kind, crd) in missing.into_iter().zip(crds) {
             self.is_unwatchable |= crd.as_ref().is_some_and(|crd| crd.uid().is_empty());
-            self.crds.insert(kind.clone(), crd.map(Arc::new));
+            self.crds.insert(kind.clone(), crd);
         }
         if let Some((deployments, version)) = operators {
             self.operators = Some(deployments);
@@ -114,7 +114,7 @@ fn operator_query(cluster: &Cluster) -> Result<Query, Error> {
     Ok(Query::new(cluster.resource(&Kind::DEPLOYMENT)?, "").labelled(OPERATOR_SELECTOR))
 }
 
-async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Value>, Error> {
+async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Arc<Value>>, Error> {
     let Ok(resource) = cluster.resource(kind) else { return Ok(None) };
     let crd = match cluster.find(&Kind::CRD.id("", &resource.qualified())).await {
         Err(error) if error.is_denied() => unless_forbidden(cluster.published_definition(&resource).await)?,

@@ -42,9 +42,9 @@ impl Syncer {
             let old = self.enforced.as_ref().and_then(|enforced| enforced.get(&object.id));
             let is_as_before = !self.memos.doubts.is_lacking(&object.id)
                 && old.is_some_and(|old| {
-                    Arc::ptr_eq(old, object) || Ties::of(&old.json).needs().eq(ties.needs())
+                    Arc::ptr_eq(old, object) || Ties::of(&old.json).references().eq(ties.references())
                 });
-            needed.extend(ties.needs().filter(|id| !is_as_before || live.get(id).is_none()));
+            needed.extend(ties.references().filter(|id| !is_as_before || live.get(id).is_none()));
         }
         needed.retain(|id| !is_known(id) && desired.get(id).is_none());
 

@@ -1,4 +1,4 @@
-//! Writes that need no dry run, since it could say nothing that the write itself will not.
+//! Writes that need no dry run, since their own answers tell as much.
 
 use std::sync::Arc;
 
@@ -17,13 +17,13 @@ impl Syncer {
         Some(Step { object: object.clone(), change, way: Way::Apply(None) })
     }
 
-    /// The steps of a commit that only edits these members, if none of them waits for another. They must be
-    /// of one kind and namespace, so that a right that has been taken away stops all of them or none.
-    pub(super) fn plain_edits(&self, desired: &Desired, objects: &[Arc<Object>]) -> Option<Vec<Step>> {
-        let group =
-            |Object { id, json, .. }: &Object| (id.collection(), Stage::of(json, self.mirror.live.get(id)));
-        let first =
-            Some(group(objects.first()?)).filter(|(collection, _)| self.writable.contains(collection))?;
+    /// The steps of a commit that only edits these members, if they are of one kind and namespace, and none
+    /// waits for another.
+    pub(super) async fn plain_edits(&self, desired: &Desired, objects: &[Arc<Object>]) -> Option<Vec<Step>> {
+        let group = |Object { id, json, .. }: &Object| {
+            (id.kind.clone(), id.namespace.clone(), Stage::of(json, self.mirror.live.get(id)))
+        };
+        let first = group(objects.first()?);
         let edit = |object: &Arc<Object>| {
             let is_plain = self.enforced.as_ref()?.get(&object.id)?.json != object.json
                 && group(object) == first
@@ -33,7 +33,10 @@ impl Syncer {
             let change = Some(draft.foreseen(object, live)?);
             Some(Step { object: object.clone(), change, way: Way::Edit(Box::new(draft)) })
         };
-        objects.iter().map(edit).collect()
+        let steps = objects.iter().map(edit).collect::<Option<Vec<_>>>()?;
+        // A missing right must stop the commit before its first write, and this question is far quicker to answer.
+        let resource = self.cluster.resource(&first.0).ok()?;
+        self.cluster.authorize("patch", &resource, &first.1, "").await.ok().map(|()| steps)
     }
 
     fn local_draft(&self, desired: &Desired, object: &Arc<Object>) -> Option<(Draft, &Value)> {

@@ -19,16 +19,20 @@ struct Running<'a> {
 impl<'a> Running<'a> {
     fn start(project: &'a Project<'a>, documents: &[&str]) -> Self {
         project.publish(documents);
+        Self::resume(project)
+    }
+
+    fn resume(project: &'a Project<'a>) -> Self {
         let runtime = Runtime::new().unwrap();
         let (syncer, loader) = runtime.block_on(project.syncer(""));
         let mut running = Self { project, syncer, loader, runtime };
-        running.pass();
+        running.try_pass().unwrap();
         running
     }
 
-    fn pass(&mut self) -> Report {
+    fn try_pass(&mut self) -> anyhow::Result<Report> {
         let commit = self.loader.load().unwrap();
-        self.runtime.block_on(self.syncer.pass(&commit)).unwrap()
+        self.runtime.block_on(self.syncer.pass(&commit))
     }
 
     /// Applies a commit, whose changes must be those that `diff` showed. Also tells whether it made a dry run.
@@ -37,7 +41,7 @@ impl<'a> Running<'a> {
         self.project.publish(documents);
         let expected = self.project.run(&["diff", "-o", "json"]).exits(1).json();
         let before = NEW.requests(&self.project.user).len();
-        let report = json!(self.pass());
+        let report = json!(self.try_pass().unwrap());
         assert_eq!(report["changes"], expected["changes"]);
         (report, NEW.requests(&self.project.user)[before..].iter().any(|it| it.dry_run))
     }
@@ -81,11 +85,24 @@ fn a_swap_is_tried_first() {
 }
 
 #[test]
-fn an_edit_is_tried_first_until_a_write_has_shown_the_right_to_make_it() {
-    let project = Project::new(&NEW);
-    let settings = |value: &str| config_map("settings", json!({"a": value}));
-    project.sync(&[&settings("1")]);
-    let mut running = Running::start(&project, &[&settings("1")]);
-    assert!(running.commit(&[&settings("2")]).1);
-    assert!(!running.commit(&[&settings("3")]).1);
+fn several_edits_are_all_made_or_none_when_a_right_covers_only_some() {
+    let mut project = Project::new(&NEW);
+    let note = |name, value: &str| config_map(name, json!({"value": value}));
+    let mut running = Running::start(&project, &[&note("a", "1"), &note("b", "1")]);
+    assert!(!running.commit(&[&note("a", "2"), &note("b", "2")]).1);
+    drop(running);
+
+    let report = |commit: &str| format!("nimsync-{}.{commit}", project.namespace);
+    let third = project.publish(&[&note("a", "3"), &note("b", "2")]);
+    let names = ["a".to_owned(), report(&third), report(&project.repo.git(&["rev-parse", "HEAD~"]))];
+    project.user = project.user_with_rights(json!([
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch", "create", "update"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["patch"], "resourceNames": names},
+    ]));
+    let mut running = Running::resume(&project);
+    project.publish(&[&note("a", "4"), &note("b", "4")]);
+    let error = running.try_pass().unwrap_err().to_string();
+    assert!(error.contains("cannot patch"), "{error}");
+    assert_eq!(project.live("ConfigMap", "a")["data"]["value"], "3");
+    assert_eq!(running.syncer.store.record.applied, Some(third));
 }

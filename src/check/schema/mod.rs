@@ -49,9 +49,9 @@ impl Schemas {
         "undo the edit, or give the object a new name and keep the old one until the new is ready";
 
     /// A CRD without its prose, which is most of its weight.
-    pub fn lean(mut crd: Value) -> Value {
+    pub fn lean(mut crd: Value) -> Arc<Value> {
         crd.get_mut("spec").into_iter().for_each(drop_descriptions);
-        crd
+        Arc::new(crd)
     }
 
     /// Replaces any earlier CRD of the same kind. Objects other than CRDs are passed over.

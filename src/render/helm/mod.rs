@@ -94,24 +94,6 @@ impl Chart {
         }))
     }
 
-    fn trace(&self, context: &Context, documents: &mut [Document]) {
-        let mut templates = HashMap::new();
-        for Document { json, origin, .. } in documents {
-            let printed = template_before(&origin.file.text, origin.document.start).unwrap_or_default();
-            let template =
-                templates.entry(printed.to_owned()).or_insert_with(|| self.template(context, printed));
-            let written = template
-                .as_ref()
-                .map_or_else(|| self.description.origin.clone(), |file| document_in(file, json));
-            *origin = Origin { via: Via::Chart, ..written };
-            if let Some(namespace) = self.namespace.as_deref().filter(|_| json.namespace().is_empty())
-                && let Some(Value::Object(metadata)) = json.get_mut("metadata")
-            {
-                metadata.insert("namespace".into(), namespace.into());
-            }
-        }
-    }
-
     /// The repository's file for a path that helm prints, which starts with the chart's name.
     fn template(&self, context: &Context, printed: &str) -> Option<Arc<File>> {
         let path = self.stage.source_of(&tree::child(&self.folder, printed.split_once('/')?.1))?;
@@ -183,7 +165,7 @@ impl Build for Chart {
         Ok(())
     }
 
-    fn writes(&self) -> bool {
+    fn pulls_charts(&self) -> bool {
         false
     }
 
@@ -213,8 +195,22 @@ impl Build for Chart {
         )
     }
 
-    fn tracer(&self, context: &Context) -> impl Fn(&mut [Document]) + Send {
-        |documents| self.trace(context, documents)
+    fn trace(&self, context: &Context, documents: &mut [Document]) {
+        let mut templates = HashMap::new();
+        for Document { json, origin, .. } in documents {
+            let printed = template_before(&origin.file.text, origin.document.start).unwrap_or_default();
+            let template =
+                templates.entry(printed.to_owned()).or_insert_with(|| self.template(context, printed));
+            let written = template
+                .as_ref()
+                .map_or_else(|| self.description.origin.clone(), |file| document_in(file, json));
+            *origin = Origin { via: Via::Chart, ..written };
+            if let Some(namespace) = self.namespace.as_deref().filter(|_| json.namespace().is_empty())
+                && let Some(Value::Object(metadata)) = json.get_mut("metadata")
+            {
+                metadata.insert("namespace".into(), namespace.into());
+            }
+        }
     }
 }
 

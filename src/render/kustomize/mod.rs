@@ -105,8 +105,7 @@ impl Build for Kustomization {
         self.runs_helm
     }
 
-    /// It pulls charts into it.
-    fn writes(&self) -> bool {
+    fn pulls_charts(&self) -> bool {
         self.runs_helm
     }
 
@@ -161,7 +160,7 @@ impl Build for Kustomization {
         )
     }
 
-    fn tracer(&self, context: &Context) -> impl Fn(&mut [Document]) + Send {
-        trace::tracer(self, context.tree)
+    fn trace(&self, context: &Context, documents: &mut [Document]) {
+        trace::origins(self, context.tree, documents);
     }
 }

@@ -26,13 +26,9 @@ struct Traced {
     origin: Origin,
 }
 
-pub fn tracer(build: &Kustomization, tree: &dyn Tree) -> impl Fn(&mut [Document]) + Send {
+pub fn origins(build: &Kustomization, tree: &dyn Tree, documents: &mut [Document]) {
     let mut traced = Vec::new();
     Tracer { build, tree }.layer(&build.folder, &mut traced);
-    move |documents| give_origins(build, &traced, documents)
-}
-
-fn give_origins(build: &Kustomization, traced: &[Traced], documents: &mut [Document]) {
     let mut by_name = HashMap::new();
     // Some kinds take no prefix, so earlier names count too, but less.
     let earlier = traced.iter().flat_map(|object| object.names.iter().map(move |name| (object, name)));

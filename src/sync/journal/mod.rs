@@ -63,6 +63,7 @@ impl Journal {
     /// Puts what the server made of an untried edit in place of what was foreseen.
     pub fn correct(&mut self, id: &Id, change: Option<Change>) {
         let Some(Report { changes, .. }) = &mut self.planned else { return };
+        // Such a commit has only steps, which are sorted.
         if let Ok(index) = changes.binary_search_by(|foreseen| foreseen.id.cmp(id)) {
             changes.splice(index..=index, change);
         }
@@ -100,7 +101,7 @@ impl Syncer {
         self.journal.listeners.clear();
     }
 
-    /// That report as it was before the apply.
+    /// The report of the commit in force, without its verdicts.
     pub fn planned(&self) -> Option<&Report> {
         self.journal.planned.as_ref()
     }

@@ -61,8 +61,12 @@ impl Project<'_> {
         format!("{}.example.com", self.namespace)
     }
 
-    /// Runs a command as a new user, who has these RBAC rules in the project's two namespaces and no others.
     pub fn run_with_rights(&self, rules: Value, arguments: &[&str]) -> Run {
+        Run::of(self.command(arguments).env("KUBECONFIG", &self.user_with_rights(rules).kubeconfig))
+    }
+
+    /// A new user, who has these RBAC rules in the project's two namespaces and no others.
+    pub fn user_with_rights(&self, rules: Value) -> sandbox::User {
         let name = format!("{}-{}", self.namespace, fastrand::u32(..));
         for namespace in [self.namespace.clone(), self.state_namespace()] {
             let (api, metadata) =
@@ -77,6 +81,6 @@ impl Project<'_> {
         let user = self.cluster.user(&name);
         let question = ["auth", "can-i", "get", "configmaps", "--as", &name, "-n", &self.state_namespace()];
         self.cluster.wait_until("the new rights", || self.cluster.try_kubectl(&question, "").is_ok());
-        Run::of(self.command(arguments).env("KUBECONFIG", &user.kubeconfig))
+        user
     }
 }
