@@ -7,6 +7,7 @@ use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{fit, note};
+use crate::cluster;
 use crate::manifest::Id;
 use crate::report::Entry;
 use crate::report::text::{health_style, table};
@@ -76,5 +77,29 @@ fn row(entry: &Entry) -> Vec<(Style, String)> {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.spinner.finish_and_clear();
+    }
+}
+
+/// A model may take half an hour, and the API server may restart meanwhile.
+#[derive(Default)]
+pub struct Outage {
+    is_told: bool,
+}
+
+impl Outage {
+    /// None if the cluster failed, which is said once.
+    pub fn sit_out<T>(&mut self, outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+        match outcome {
+            Err(error) if error.downcast_ref::<cluster::Error>().is_some_and(|it| !it.is_denied()) => {
+                if !std::mem::replace(&mut self.is_told, true) {
+                    tracing::warn!("{error:#}; still waiting");
+                }
+                Ok(None)
+            }
+            outcome => {
+                self.is_told = false;
+                outcome.map(Some)
+            }
+        }
     }
 }

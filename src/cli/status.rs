@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::args::Common;
 use super::overview::{WithLogs, show, watch};
-use super::progress::Progress;
+use super::progress::{Outage, Progress};
 use crate::plan::Record;
 use crate::report::{Report, State, markdown, short, status_text, text};
 use crate::source::{Source, Spec};
@@ -70,8 +70,12 @@ impl Args {
         let mut records = pin!(syncer.store.watch()?);
         let mut deadline = pin!(sleep(self.timeout));
         let mut progress = self.wait.then(|| Progress::start("Waiting for the commit"));
+        let mut outage = Outage::default();
         loop {
-            let report = latest(syncer, commit).await?;
+            let report = match latest(syncer, commit).await {
+                report if self.wait && !deadline.is_elapsed() => outage.sit_out(report)?.flatten(),
+                report => report?,
+            };
             if !self.wait
                 || deadline.is_elapsed()
                 || report.as_ref().is_some_and(|report| report.state != State::Progressing)

@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::args::{Common, Powers, SourceArgs};
-use super::progress::Progress;
+use super::progress::{Outage, Progress};
 use super::publishing::Publishing;
 use crate::check::Finding;
-use crate::cluster;
 use crate::report::{Report, State, markdown, short, text};
 use crate::source::Source;
 use crate::sync::Syncer;
@@ -75,7 +74,7 @@ impl Args {
         let mut records = pin!(syncer.store.watch()?);
         let mut deadline = pin!(sleep(self.timeout));
         let mut interrupt = pin!(tokio::signal::ctrl_c());
-        let mut outage = None;
+        let mut outage = Outage::default();
         loop {
             let is_done = if self.no_wait { !syncer.has_more_to_write() } else { syncer.is_settled() };
             if is_done || syncer.store.record.applied != applied {
@@ -86,15 +85,7 @@ impl Args {
                 () = &mut deadline => break,
                 _ = &mut interrupt => break,
                 Some(update) = records.next() => drop(syncer.store.take(update)?),
-                () = syncer.wait() => match syncer.observe().await {
-                    // A model may take half an hour, and the API server may restart meanwhile.
-                    Err(error) if error.is::<cluster::Error>() => {
-                        if outage.replace(error.to_string()).is_none() {
-                            tracing::warn!("{error:#}; still waiting");
-                        }
-                    }
-                    observed => outage = observed.map(|()| None)?,
-                },
+                () = syncer.wait() => drop(outage.sit_out(syncer.observe().await)?),
             }
         }
 
