@@ -3,6 +3,7 @@
 //! `diff`, `check --cluster` and `review --cluster` stop after [`Syncer::plan`]. `sync` runs
 //! [`Syncer::pass`] and then [`Syncer::observe`] until all has settled. The agent does both for ever.
 
+mod adaptations;
 mod admit;
 mod adopt;
 mod apply;
@@ -95,6 +96,7 @@ pub struct Syncer {
     admission: admit::Admission,
     /// Kept while they stay the same, with the rules that they have compiled.
     schemas: Schemas,
+    adaptations: adaptations::Adaptations,
     memos: desired::Memos,
     settled: settled::Settled,
     /// The last good commit, which stays enforced while later ones fail.
@@ -124,6 +126,7 @@ impl Syncer {
             interest: None,
             admission: Default::default(),
             schemas: Schemas::default(),
+            adaptations: Default::default(),
             memos: Default::default(),
             settled: Default::default(),
             enforced: None,
@@ -162,10 +165,12 @@ impl Syncer {
         self.follow_while(&desired, check_ahead).await?;
         self.take_terms(commit, &mut desired);
 
-        let open = self.settled.open(&desired.objects);
+        let mut open = self.settled.open(&desired.objects);
+        self.adaptations.sift(&mut open, desired.operator, &self.settled, &self.mirror.live);
         self.memos.doubts.add(&open);
         let unseen = self.survey(&desired, &open, was_following).await?;
-        let open = desired.adapt(&open, Some(&self.mirror.live));
+        let open =
+            desired.take_adapted(self.adaptations.complete(&open, desired.operator, &self.mirror.live));
         let differing =
             self.settled.sift(&open, &self.mirror.live, desired.terms(&self.store.set, self.options.adopt));
         let leaving = self.leaving(&desired).await?;

@@ -75,6 +75,10 @@ impl Object {
         })
     }
 
+    pub fn of_kind(sorted: &[Arc<Self>], kind: Kind) -> impl Iterator<Item = &Arc<Self>> {
+        Self::runs(sorted).filter(move |run| run[0].id.kind == kind).flatten()
+    }
+
     /// Moves the object into a namespace, or out of any if `namespace` is empty.
     pub fn set_namespace(&mut self, namespace: &str) {
         self.id.namespace = namespace.to_owned();

@@ -19,7 +19,9 @@ mod version;
 pub use adapt::{Adapted, adapt, log_noise};
 pub use model::{Model, Workload, models};
 pub use repair::{KEPT_BY, MADE_BY, Repair, kept_volumes, maker_of, protect, repairs, stores, volumes};
-pub use rules::{Context, attach, check_object, check_set, explanations, merge_repeats, tells_of_a_lack};
+pub use rules::{
+    Context, attach, check_object, check_set, explanations, merge_repeats, rests_on_ties, tells_of_a_lack,
+};
 pub use spec::same;
 pub use ties::Ties;
 pub use verdict::{ModelState, Stop, model_states, related, stop_progress, verdict, verdict_when_removed};

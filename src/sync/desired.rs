@@ -12,7 +12,7 @@ use super::roster::Roster;
 use crate::check::{Finding, Schemas, Scope, has_errors};
 use crate::manifest::{Config, Id, Kind, Live, Object};
 use crate::nim::gpus::{self, Ledger};
-use crate::nim::{self, Operator, Version};
+use crate::nim::{self, Adapted, Operator, Version};
 use crate::parallel;
 use crate::plan::{self, Change, Dependencies, Set, Terms};
 use crate::report::Diff;
@@ -21,6 +21,8 @@ pub struct Desired {
     pub revision: String,
     /// Sorted by id.
     pub objects: Vec<Arc<Object>>,
+    /// All objects before they were adapted.
+    written: Vec<Arc<Object>>,
     /// Stopped models that are taken out of the cluster until they start again.
     pub absent: Vec<Arc<Object>>,
     /// Objects that stayed encrypted. They are neither compared nor deleted.
@@ -76,7 +78,7 @@ impl Desired {
     pub fn offline(commit: &Commit, assumed: &Assumptions, base: Option<&Desired>) -> Self {
         let (mut desired, schemas) = (Self::unchecked(commit, assumed), commit.schemas(assumed.crds, []));
         desired.operator = super::Platform::default().operator(assumed.operator, &schemas);
-        desired.adapt(&desired.objects.clone(), None);
+        desired.adapt(None);
         let has_dependencies = desired.check_each(&mut Memos::default(), &schemas);
         // Half a set would seem to lack what is only unreadable.
         if desired.is_whole {
@@ -120,6 +122,7 @@ impl Desired {
         debug_assert!(objects.is_sorted_by_key(|object| &object.id));
         Self {
             revision: revision.to_owned(),
+            written: objects.clone(),
             objects,
             absent: Vec::new(),
             encrypted: BTreeSet::new(),
@@ -132,15 +135,19 @@ impl Desired {
         }
     }
 
-    /// Adapts these of its objects, and returns those of them that are to be applied.
-    pub(super) fn adapt(&mut self, objects: &[Arc<Object>], live: Option<&Live>) -> Vec<Arc<Object>> {
+    /// Adapts all of its objects, and returns those that are to be applied.
+    pub(super) fn adapt(&mut self, live: Option<&Live>) -> Vec<Arc<Object>> {
+        self.take_adapted(parallel::map_light(&self.objects, |object| {
+            nim::adapt(object, self.operator, live)
+        }))
+    }
+
+    /// Puts these, which are sorted by id, in place of its own, and returns those that are to be applied.
+    pub(super) fn take_adapted(&mut self, all: Vec<Adapted>) -> Vec<Arc<Object>> {
         let mut present = Vec::new();
-        let all = parallel::map_light(objects, |object| nim::adapt(object, self.operator, live));
-        for (object, adapted) in objects.iter().zip(all) {
+        for adapted in all {
             self.findings.extend(adapted.findings);
-            if !Arc::ptr_eq(object, &adapted.object)
-                && let Ok(index) = Object::position(&self.objects, &object.id)
-            {
+            if let Ok(index) = Object::position(&self.objects, &adapted.object.id) {
                 self.objects[index] = adapted.object.clone();
             }
             if adapted.absent { &mut self.absent } else { &mut present }.push(adapted.object);
@@ -178,8 +185,7 @@ impl Desired {
             schemas,
             kubernetes,
         };
-        let findings = nim::check_set(&context);
-        memos.doubts.settle(&findings);
+        let findings = memos.doubts.settle(nim::check_set(&context));
         let has_dependencies = self.check_each(memos, schemas);
         self.finish_checks(findings, has_dependencies);
     }
@@ -202,7 +208,7 @@ impl Desired {
 
     /// An autoscaler counts if Git declares it, or if it is live and not a member that is leaving.
     pub(super) fn note_autoscalers(&mut self, live: &Live, set: &Set) {
-        let declared = self.of_kind(Kind::HPA).map(|object| &object.json);
+        let declared = Object::of_kind(&self.objects, Kind::HPA).map(|object| &object.json);
         self.autoscaled =
             plan::autoscaled(declared.chain(live.of_kind(&Kind::HPA).filter(|it| !set.owns(it))));
     }
@@ -211,16 +217,11 @@ impl Desired {
         Object::find(&self.objects, id)
     }
 
-    /// The objects that are not the very same in `other`, provided that both have the same ids.
+    /// The objects that Git does not have the very same in `other`, provided that both have the same ids.
     pub(super) fn edits_of<'a>(&'a self, other: &Desired) -> Option<Vec<&'a Object>> {
-        let (mut present, mut absent) = (other.objects.iter().peekable(), other.absent.iter().peekable());
-        let mut edits = Vec::new();
-        for new in &self.objects {
-            let is_its = |old: &&Arc<Object>| Arc::ptr_eq(old, new) || old.id == new.id;
-            let old = present.next_if(is_its).or_else(|| absent.next_if(is_its))?;
-            edits.extend((!Arc::ptr_eq(old, new)).then_some(&**new));
-        }
-        present.chain(absent).next().is_none().then_some(edits)
+        let edits = self.written.iter().zip(&other.written).filter(|(new, old)| !Arc::ptr_eq(new, old));
+        let edits = edits.map(|(new, old)| (new.id == old.id).then_some(&**new));
+        (self.written.len() == other.written.len()).then(|| edits.collect())?
     }
 
     pub(super) fn declared(&self, id: &Id) -> Option<&Arc<Object>> {
@@ -233,10 +234,6 @@ impl Desired {
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.iter().chain(&self.absent)
-    }
-
-    pub(super) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
-        Object::runs(&self.objects).filter(move |run| run[0].id.kind == kind).flatten()
     }
 
     /// One object for each kind in each namespace.

@@ -17,10 +17,10 @@ pub struct Doubts {
     ground: BTreeMap<Id, Stamp>,
     /// What has changed in Git or the cluster, and whose readers are not yet among `ids`.
     moved: BTreeSet<Id>,
-    /// Changed since the last check, or faulted by it, or reading something that has moved.
+    /// Changed since the last check, or otherwise faulted by it, or reading something that has moved.
     ids: BTreeSet<Id>,
-    /// Those that it found to lack something.
-    lacking: BTreeSet<Id>,
+    /// What it found to be lacking, for each object. That holds until something that the object reads moves.
+    lacks: BTreeMap<Id, Vec<Finding>>,
 }
 
 impl Doubts {
@@ -28,8 +28,8 @@ impl Doubts {
         let Turnover { new, gone } = self.ties.update(&desired.objects, |object| Ties::of(&object.json));
         let changed = gone.iter().chain(new.iter().map(|&index| self.ties.result(index)));
         self.moved.extend(changed.flat_map(|ties| &ties.provides).cloned());
-        // A pipeline's members can clash with any other model.
-        self.add(new.iter().map(|&index| &desired.objects[index]).chain(desired.of_kind(nim::PIPELINE)));
+        self.lacks.retain(|id, _| gone.is_empty() || desired.get(id).is_some());
+        self.add(new.iter().map(|&index| &desired.objects[index]));
     }
 
     pub fn add<'a>(&mut self, objects: impl IntoIterator<Item = &'a Arc<Object>>) {
@@ -59,20 +59,31 @@ impl Doubts {
         self.ids.iter().filter_map(|id| desired.get(id))
     }
 
-    /// Each subject as Git has it, with its ties.
+    /// Each object that is a subject or lacks something, as Git has it and with its ties.
     pub fn ties<'a>(&'a self, desired: &'a Desired) -> impl Iterator<Item = (&'a Arc<Object>, &'a Ties)> {
-        let positions = self.ids.iter().filter_map(|id| Object::position(&desired.objects, id).ok());
+        let others = self.lacks.keys().filter(|id| !self.ids.contains(id));
+        let positions =
+            self.ids.iter().chain(others).filter_map(|id| Object::position(&desired.objects, id).ok());
         positions.map(|index| (&desired.objects[index], self.ties.result(index)))
     }
 
     pub fn is_lacking(&self, id: &Id) -> bool {
-        self.lacking.contains(id)
+        self.lacks.contains_key(id)
     }
 
-    /// Takes in what the check of the subjects found.
-    pub fn settle(&mut self, findings: &[Finding]) {
-        self.ids = findings.iter().filter_map(|finding| finding.object.clone()).collect();
-        let lacks = findings.iter().filter(|finding| nim::tells_of_a_lack(finding));
-        self.lacking = lacks.filter_map(|finding| finding.object.clone()).collect();
+    /// Takes in what the check of the subjects found, and adds what the others still lack.
+    pub fn settle(&mut self, findings: Vec<Finding>) -> Vec<Finding> {
+        for id in std::mem::take(&mut self.ids) {
+            self.lacks.remove(&id);
+        }
+        let mut others = Vec::new();
+        for finding in findings {
+            self.ids.extend(finding.object.clone().filter(|_| !nim::rests_on_ties(&finding)));
+            match finding.object.clone().filter(|_| nim::tells_of_a_lack(&finding)) {
+                Some(id) => self.lacks.entry(id).or_default().push(finding),
+                None => others.push(finding),
+            }
+        }
+        self.lacks.values().flatten().cloned().chain(others).collect()
     }
 }

@@ -123,7 +123,7 @@ impl Syncer {
         self.take_terms(commit, &mut desired);
         self.memos.doubts.turn_to(&desired);
         self.memos.doubts.add(&desired.objects);
-        let all = desired.adapt(&desired.objects.clone(), Some(&self.mirror.live));
+        let all = desired.adapt(Some(&self.mirror.live));
         self.check(&mut desired, &all.iter().map(|object| &object.id).collect());
         desired.weigh(&desired.replaces(base), Some(&self.mirror.live));
 

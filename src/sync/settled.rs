@@ -40,12 +40,13 @@ impl Settled {
 
     /// Those of the sorted objects for which it does not hold. It walks both lists in step, and reads no
     /// object that is the very same as before.
-    pub fn open(&self, sorted: &[Arc<Object>]) -> Vec<Arc<Object>> {
-        let mut known = self.objects.iter().peekable();
+    pub fn open(&mut self, sorted: &[Arc<Object>]) -> Vec<Arc<Object>> {
+        let mut known = self.objects.iter_mut().peekable();
         let mut holds = |object: &Arc<Object>| {
             while known.next_if(|(id, it)| !Arc::ptr_eq(&it.0, object) && **id < object.id).is_some() {}
             let found = known.next_if(|(id, it)| Arc::ptr_eq(&it.0, object) || **id == object.id);
-            found.is_some_and(|(_, it)| it.holds(object))
+            // An equal object from an older commit would keep that version of its file in memory.
+            found.filter(|(_, it)| it.holds(object)).map(|(_, it)| it.0.clone_from(object)).is_some()
         };
         sorted.iter().filter(|object| !holds(object)).cloned().collect()
     }

@@ -8,6 +8,7 @@ use nimsync::sync::{Commit, Syncer};
 use serde_json::{Value, json};
 
 use crate::support::Project;
+use crate::support::kinds::annotated;
 use crate::support::manifests::{config_map, object, service};
 
 const STEPS: usize = 100;
@@ -144,6 +145,7 @@ fn manifest(name: &str, kind: &str, number: u8, rng: &mut Rng) -> String {
     let mut spec = rng.choice(extras).unwrap();
     spec["replicas"] = number.into();
     match kind {
+        "NIMService" if rng.u8(..4) == 0 => annotated(&service(name, spec), "nimsync.dev/stop", "remove"),
         "NIMService" => service(name, spec),
         "NIMPipeline" => {
             let file = nimsync::manifest::yaml::decode("member", service("member", spec).as_bytes()).unwrap();

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::invalid_model_name::name_field;
 use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
-use crate::manifest::Json;
-use crate::nim::{Operator, PIPELINE};
+use crate::manifest::{Json, Object};
+use crate::nim::{Operator, PIPELINE, models};
 
 pub const RULE: Rule = Rule {
     about: Explanation {
@@ -22,7 +22,11 @@ pub const RULE: Rule = Rule {
 fn check(set: &Set) -> Vec<Finding> {
     let mut members = HashMap::new();
     let mut findings = Vec::new();
-    for (object, model) in set.models().filter(|(_, model)| model.is_member()) {
+    // All pipelines, since a member can clash with any other model.
+    let pipelines = Object::of_kind(set.context.objects, PIPELINE).filter(|it| !it.is_encrypted());
+    let all = pipelines.flat_map(|it| models(&it.json).into_iter().map(move |member| (&**it, member)));
+    let enabled = Vec::from_iter(all.filter(|(_, member)| member.enabled));
+    for &(object, ref model) in &enabled {
         let is_foreign = |live: &&Value| {
             !live
                 .owners()

@@ -1,6 +1,6 @@
 use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
-use crate::manifest::{Id, Json, PART_OF, did_you_mean};
+use crate::manifest::{Id, Json, Object, PART_OF, did_you_mean};
 use crate::nim::CACHE;
 
 pub const RULE: Rule = Rule {
@@ -32,11 +32,9 @@ fn check(set: &Set) -> Vec<Finding> {
             Some(_) => continue,
             None => format!("{id} is not in the repository"),
         };
-        let objects =
-            (findings.len() < MOST_SUGGESTIONS).then_some(set.context.objects).into_iter().flatten();
-        let near = objects
-            .filter(|it| it.id.kind == CACHE && it.id.namespace == id.namespace)
-            .map(|it| it.id.name.as_str());
+        let caches =
+            Object::of_kind(set.context.objects, CACHE).take_while(|_| findings.len() < MOST_SUGGESTIONS);
+        let near = caches.filter(|it| it.id.namespace == id.namespace).map(|it| it.id.name.as_str());
         let fix = did_you_mean(&id.name, near, "add the cache, in the same namespace");
         findings.push(RULE.warning(object, need.path.clone(), message).fix(fix));
     }

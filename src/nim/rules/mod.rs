@@ -8,7 +8,7 @@ mod set;
 #[cfg(test)]
 mod tests;
 
-pub use repeats::{merge_repeats, tells_of_a_lack};
+pub use repeats::{merge_repeats, rests_on_ties, tells_of_a_lack};
 pub use run::{Context, attach, check_object, check_set};
 use set::Set;
 

@@ -33,6 +33,12 @@ pub fn tells_of_a_lack(finding: &Finding) -> bool {
     RULES.iter().any(|rule| matches!(rule.check, Check::Lack(_)) && rule.about.name == finding.rule)
 }
 
+/// Whether it holds for as long as its object and that object's [`Ties`](crate::nim::Ties) stay the same.
+/// A missing cache's fix suggests any other.
+pub fn rests_on_ties(finding: &Finding) -> bool {
+    tells_of_a_lack(finding) && finding.rule != super::missing_cache::RULE.about.name
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
