@@ -156,6 +156,7 @@ impl Syncer {
         }
         let was_following = self.interest.is_some();
         self.memos.doubts.turn_to(&desired);
+        // The first lists take the server a while, and these checks need none of them.
         let check_ahead = |syncer: &mut Self| {
             if !was_following {
                 let operator = syncer.take_schemas(commit);

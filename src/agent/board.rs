@@ -111,11 +111,11 @@ impl Board {
 
     /// A fault of a pass is the cluster's only if nothing gets through.
     pub fn note_failure(&self, error: &anyhow::Error) {
-        let is_outage = matches!(
+        let is_cut_off = matches!(
             error.downcast_ref(),
             Some(cluster::Error::Unreachable { .. } | cluster::Error::Unauthorized)
         );
-        self.note(if is_outage { Fault::Cluster } else { Fault::Sync }, error);
+        self.note(if is_cut_off { Fault::Cluster } else { Fault::Sync }, error);
     }
 
     pub fn clear(&self, fault: Fault) {

@@ -81,16 +81,20 @@ impl Drop for Progress {
 }
 
 /// A model may take half an hour, and the API server may restart meanwhile.
-#[derive(Default)]
 pub struct Outage {
+    may_pass: fn(&cluster::Error) -> bool,
     is_told: bool,
 }
 
 impl Outage {
-    /// None if the cluster failed, which is said once.
+    pub fn of(may_pass: fn(&cluster::Error) -> bool) -> Self {
+        Self { may_pass, is_told: false }
+    }
+
+    /// None if the cluster failed in such a way, which is said once.
     pub fn sit_out<T>(&mut self, outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
         match outcome {
-            Err(error) if error.downcast_ref::<cluster::Error>().is_some_and(|it| !it.is_denied()) => {
+            Err(error) if error.downcast_ref().is_some_and(self.may_pass) => {
                 if !std::mem::replace(&mut self.is_told, true) {
                     tracing::warn!("{error:#}; still waiting");
                 }

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::args::Common;
 use super::overview::{WithLogs, show, watch};
 use super::progress::{Outage, Progress};
+use crate::cluster;
 use crate::plan::Record;
 use crate::report::{Report, State, markdown, short, status_text, text};
 use crate::source::{Source, Spec};
@@ -70,7 +71,7 @@ impl Args {
         let mut records = pin!(syncer.store.watch()?);
         let mut deadline = pin!(sleep(self.timeout));
         let mut progress = self.wait.then(|| Progress::start("Waiting for the commit"));
-        let mut outage = Outage::default();
+        let mut outage = Outage::of(cluster::Error::is_outage);
         loop {
             let report = match latest(syncer, commit).await {
                 report if self.wait && !deadline.is_elapsed() => outage.sit_out(report)?.flatten(),

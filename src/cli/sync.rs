@@ -74,7 +74,8 @@ impl Args {
         let mut records = pin!(syncer.store.watch()?);
         let mut deadline = pin!(sleep(self.timeout));
         let mut interrupt = pin!(tokio::signal::ctrl_c());
-        let mut outage = Outage::default();
+        // It may have writes still to make, so no failure of the cluster ends it early.
+        let mut outage = Outage::of(|_| true);
         loop {
             let is_done = if self.no_wait { !syncer.has_more_to_write() } else { syncer.is_settled() };
             if is_done || syncer.store.record.applied != applied {

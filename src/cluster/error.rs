@@ -58,6 +58,11 @@ impl Error {
         self.code() == Some(422)
     }
 
+    /// Whether the server is away or overloaded, whatever was asked of it.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 429 | 500.., .. })
+    }
+
     pub fn is_denied(&self) -> bool {
         matches!(self, Self::Denied(_))
     }

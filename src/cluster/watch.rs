@@ -152,8 +152,8 @@ impl Watch {
             let is_busy = matches!(error.code(), Some(429 | 500..));
             let is_expired = error.code() == Some(410);
             // A server that sheds a shared connection cuts the lists on it short.
-            let is_cut = matches!(error, Error::Unreachable { .. }) && began.elapsed() < STEADY;
-            if attempts >= LIST_ATTEMPTS || !(is_expired || (is_busy || is_cut) && listed_at.is_none()) {
+            let may_be_cut = matches!(error, Error::Unreachable { .. }) && began.elapsed() < STEADY;
+            if attempts >= LIST_ATTEMPTS || !(is_expired || (is_busy || may_be_cut) && listed_at.is_none()) {
                 // Another kind's own API server or webhook may be down for long, and all else must go on.
                 let kind = &self.query.resource.kind;
                 let is_served_here = !kind.is_custom() || kind.group == crate::nim::GROUP;

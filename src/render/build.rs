@@ -29,7 +29,7 @@ pub trait Build: Sync {
         Ok(())
     }
 
-    /// Whether the command pulls them into the scratch folder, so that two cannot run at once.
+    /// Whether the command pulls charts into the scratch folder, so that two cannot run at once.
     fn pulls_charts(&self) -> bool;
 
     /// The command that prints the objects.

@@ -8,6 +8,7 @@ mod fault;
 mod files;
 mod helm;
 mod kustomize;
+mod load;
 mod plain;
 mod program;
 mod recognize;
@@ -27,12 +28,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde_json::Value;
 
+use load::Load;
 use program::Programs;
 use survey::{Job, Part};
 
 use crate::check::{Finding, has_errors};
-use crate::manifest::yaml::{self, MAX_OBJECTS};
-use crate::manifest::{Config, Digest, File, Id, Ignore, Object, Tree};
+use crate::manifest::{Config, Digest, File, Id, Ignore, Object, Tree, yaml};
 use crate::parallel;
 
 const MAX_SOURCE_BYTES: u64 = 512 << 20;
@@ -195,8 +196,7 @@ impl Renderer {
         tree: &dyn Tree,
         rendered: &mut Rendered,
     ) -> fault::Result<()> {
-        let load =
-            Load { bytes: AtomicU64::new(parts.iter().chain(crds).map(Part::size).sum()), objects: 0.into() };
+        let load = Load::of(parts.iter().chain(crds));
         self.outputs_of(parts, tree, &load)?.iter().for_each(|output| rendered.add(output));
         if !crds.is_empty() {
             if std::mem::replace(&mut self.kinds, spare_crds::wanted(&rendered.objects)) != self.kinds {
@@ -245,27 +245,6 @@ impl Renderer {
             outputs[index] = Some(output);
         }
         Ok(outputs.into_iter().flatten().collect())
-    }
-}
-
-/// How much of its limits a source has used.
-struct Load {
-    bytes: AtomicU64,
-    objects: AtomicU64,
-}
-
-impl Load {
-    fn add(&self, output: &Output) {
-        self.bytes.fetch_add(output.growth, Relaxed);
-        self.objects.fetch_add((output.objects.len() + output.crds.len()) as u64, Relaxed);
-    }
-
-    fn check(&self) -> fault::Result<()> {
-        match (self.bytes.load(Relaxed), self.objects.load(Relaxed)) {
-            (bytes, _) if bytes > MAX_SOURCE_BYTES => Err(fault::limit("512 MiB")),
-            (_, objects) if objects > MAX_OBJECTS as u64 => Err(fault::limit("100,000 objects")),
-            _ => Ok(()),
-        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Remembers how objects were adapted, since an old operator needs that for every stopped model.
+//! Remembers how objects were adapted, so that a commit does not pay for each model that an old operator needs held at zero.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ struct Adaptation {
 }
 
 impl Adaptations {
-    /// Takes out of `open` the objects that the cluster has as they were last adapted, and forgets all others.
+    /// Takes out of `open` the objects that the cluster has as they were last adapted. Only their results
+    /// are kept, for the [`Self::complete`] that must follow.
     pub fn sift(
         &mut self,
         open: &mut Vec<Arc<Object>>,

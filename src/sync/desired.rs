@@ -219,9 +219,11 @@ impl Desired {
 
     /// The objects that Git does not have the very same in `other`, provided that both have the same ids.
     pub(super) fn edits_of<'a>(&'a self, other: &Desired) -> Option<Vec<&'a Object>> {
+        if self.written.len() != other.written.len() {
+            return None;
+        }
         let edits = self.written.iter().zip(&other.written).filter(|(new, old)| !Arc::ptr_eq(new, old));
-        let edits = edits.map(|(new, old)| (new.id == old.id).then_some(&**new));
-        (self.written.len() == other.written.len()).then(|| edits.collect())?
+        edits.map(|(new, old)| (new.id == old.id).then_some(&**new)).collect()
     }
 
     pub(super) fn declared(&self, id: &Id) -> Option<&Arc<Object>> {

@@ -17,9 +17,9 @@ pub struct Doubts {
     ground: BTreeMap<Id, Stamp>,
     /// What has changed in Git or the cluster, and whose readers are not yet among `ids`.
     moved: BTreeSet<Id>,
-    /// Changed since the last check, or otherwise faulted by it, or reading something that has moved.
+    /// The subjects of the next check: those that changed, read what moved, or have findings that may not last.
     ids: BTreeSet<Id>,
-    /// What it found to be lacking, for each object. That holds until something that the object reads moves.
+    /// What each object was found to lack. That stands until it is a subject again.
     lacks: BTreeMap<Id, Vec<Finding>>,
 }
 
@@ -28,12 +28,18 @@ impl Doubts {
         let Turnover { new, gone } = self.ties.update(&desired.objects, |object| Ties::of(&object.json));
         let changed = gone.iter().chain(new.iter().map(|&index| self.ties.result(index)));
         self.moved.extend(changed.flat_map(|ties| &ties.provides).cloned());
-        self.lacks.retain(|id, _| gone.is_empty() || desired.get(id).is_some());
+        if !gone.is_empty() {
+            self.lacks.retain(|id, _| desired.get(id).is_some());
+        }
         self.add(new.iter().map(|&index| &desired.objects[index]));
     }
 
     pub fn add<'a>(&mut self, objects: impl IntoIterator<Item = &'a Arc<Object>>) {
         self.ids.extend(objects.into_iter().map(|object| object.id.clone()));
+    }
+
+    pub fn note_move(&mut self, id: &Id) {
+        self.moved.insert(id.clone());
     }
 
     /// Adds the objects that read something that has moved.
@@ -71,19 +77,19 @@ impl Doubts {
         self.lacks.contains_key(id)
     }
 
-    /// Takes in what the check of the subjects found, and adds what the others still lack.
+    /// Takes in what the check of the subjects found. Returns that, with what all other objects still lack.
     pub fn settle(&mut self, findings: Vec<Finding>) -> Vec<Finding> {
         for id in std::mem::take(&mut self.ids) {
             self.lacks.remove(&id);
         }
-        let mut others = Vec::new();
+        let mut rest = Vec::new();
         for finding in findings {
             self.ids.extend(finding.object.clone().filter(|_| !nim::rests_on_ties(&finding)));
             match finding.object.clone().filter(|_| nim::tells_of_a_lack(&finding)) {
                 Some(id) => self.lacks.entry(id).or_default().push(finding),
-                None => others.push(finding),
+                None => rest.push(finding),
             }
         }
-        self.lacks.values().flatten().cloned().chain(others).collect()
+        self.lacks.values().flatten().cloned().chain(rest).collect()
     }
 }

@@ -104,11 +104,11 @@ impl Syncer {
 
         let discovery = self.cluster.discovery();
         let samples = commits().flat_map(Desired::samples);
-        let written: BTreeMap<&Kind, &Value> =
+        let by_kind: BTreeMap<&Kind, &Value> =
             samples.map(|object| (&object.id.kind, &object.json)).collect();
         let want = |kind: &Kind| {
             let resource =
-                written.get(kind).and_then(|json| discovery.of(json)).or(discovery.preferred(kind))?;
+                by_kind.get(kind).and_then(|json| discovery.of(json)).or(discovery.preferred(kind))?;
             let namespaces = if resource.is_namespaced { scope.namespaces.clone() } else { BTreeSet::new() };
             let is_wanted = resource.is_listable && resource.is_namespaced != namespaces.is_empty();
             is_wanted.then(|| Want {

@@ -45,8 +45,12 @@ impl Settled {
         let mut holds = |object: &Arc<Object>| {
             while known.next_if(|(id, it)| !Arc::ptr_eq(&it.0, object) && **id < object.id).is_some() {}
             let found = known.next_if(|(id, it)| Arc::ptr_eq(&it.0, object) || **id == object.id);
-            // An equal object from an older commit would keep that version of its file in memory.
-            found.filter(|(_, it)| it.holds(object)).map(|(_, it)| it.0.clone_from(object)).is_some()
+            let Some((_, Match(equal, _))) = found.filter(|(_, it)| it.holds(object)) else { return false };
+            // One from an older commit would keep that version of its file in memory.
+            if !Arc::ptr_eq(equal, object) {
+                *equal = object.clone();
+            }
+            true
         };
         sorted.iter().filter(|object| !holds(object)).cloned().collect()
     }

@@ -51,6 +51,10 @@ impl Syncer {
         let (members, references) =
             tokio::join!(look_up(&self.cluster, &strangers), look_up(&self.cluster, needed));
         for (id, found) in references {
+            // No stamp tells when an absence becomes known, or unknown.
+            if self.mirror.live.lacks(&id) != matches!(found, Ok(None)) {
+                self.memos.doubts.note_move(&id);
+            }
             match found {
                 Ok(Some(object)) => self.mirror.insert(without_values(object)),
                 Ok(None) => self.mirror.live.mark_absent(id),

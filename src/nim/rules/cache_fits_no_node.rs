@@ -1,3 +1,4 @@
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -6,6 +7,7 @@ use super::{Check, Explanation, Rule, Set};
 use crate::check::Finding;
 use crate::manifest::{Json, Kind};
 use crate::nim::gpus::tolerates;
+use crate::nim::models;
 
 pub const RULE: Rule = Rule {
     about: Explanation {
@@ -23,8 +25,11 @@ pub const RULE: Rule = Rule {
 const GPU_NODE: &str = "feature.node.kubernetes.io/pci-10de.present";
 
 fn check(set: &Set) -> Vec<Finding> {
-    let tolerant = set.models().filter(|(_, model)| !model.spec["tolerations"].items().is_empty());
-    let of_tolerant: HashSet<_> = tolerant.filter_map(|(_, model)| model.cache()).collect();
+    let of_tolerant = LazyCell::new(|| {
+        let all = set.context.objects.iter().flat_map(|object| models(&object.json));
+        let tolerant = all.filter(|model| model.enabled && !model.spec["tolerations"].items().is_empty());
+        HashSet::<_>::from_iter(tolerant.filter_map(|model| model.cache()))
+    });
     let cluster = set.context.live.filter(|live| live.sees(&Kind::NODE, ""));
     let stranded = set.caches().filter_map(|cache| {
         let spec = &cache.json["spec"];

@@ -25,32 +25,32 @@ fn check(set: &Set) -> Vec<Finding> {
     // All pipelines, since a member can clash with any other model.
     let pipelines = Object::of_kind(set.context.objects, PIPELINE).filter(|it| !it.is_encrypted());
     let all = pipelines.flat_map(|it| models(&it.json).into_iter().map(move |member| (&**it, member)));
-    let enabled = Vec::from_iter(all.filter(|(_, member)| member.enabled));
-    for &(object, ref model) in &enabled {
+    for (object, model) in all.filter(|(_, member)| member.enabled) {
         let is_foreign = |live: &&Value| {
             !live
                 .owners()
                 .iter()
                 .any(|owner| owner["kind"] == *PIPELINE.name && owner["name"] == object.id.name)
         };
-        let finding =
-            if let Some(other) = members.insert(&model.id, object).or_else(|| set.declared(&model.id)) {
-                let message =
-                    format!("member {} has the name of a model that {} declares", model.id.name, other.id);
-                RULE.error(object, name_field(model), message)
-            } else if set.live(&model.id).filter(is_foreign).is_some() {
-                let outcome = match set.context.operator.is_some_and(Operator::overwrites_namesakes) {
-                    true => "the operator will overwrite it",
-                    false => "the member is left out until it is gone",
-                };
-                RULE.warning(
-                    object,
-                    name_field(model),
-                    format!("{} exists outside this pipeline: {outcome}", model.id),
-                )
-            } else {
-                continue;
+        let finding = if let Some(other) =
+            members.insert(model.id.clone(), object).or_else(|| set.declared(&model.id))
+        {
+            let message =
+                format!("member {} has the name of a model that {} declares", model.id.name, other.id);
+            RULE.error(object, name_field(&model), message)
+        } else if set.live(&model.id).filter(is_foreign).is_some() {
+            let outcome = match set.context.operator.is_some_and(Operator::overwrites_namesakes) {
+                true => "the operator will overwrite it",
+                false => "the member is left out until it is gone",
             };
+            RULE.warning(
+                object,
+                name_field(&model),
+                format!("{} exists outside this pipeline: {outcome}", model.id),
+            )
+        } else {
+            continue;
+        };
         findings.push(finding.fix("rename one of them"));
     }
     findings
