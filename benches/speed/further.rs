@@ -15,8 +15,10 @@ use crate::table::{Row, rival};
 use crate::trial::{self, Course, Outcome};
 use crate::{Tool, api, race};
 
-/// "No slower" and "no larger", with room for the noise between two runs.
-const SAME: Goal = Within(1.25);
+/// Room for the noise between two runs.
+const NOISE: f64 = 1.25;
+/// "No slower" and "no larger".
+const SAME: Goal = Within(NOISE);
 
 struct Aspect(&'static str, fn(&Outcome) -> &Figure);
 
@@ -50,22 +52,22 @@ pub fn mixed(lab: &mut Lab, size: usize) -> Vec<Row> {
 }
 
 pub fn large(lab: &mut Lab, size: usize) -> Vec<Row> {
-    let (plain, course, count) = (baseline(lab, size), course(lab), 10 * size);
+    let (mut plain, course, count) = (baseline(lab, size), course(lab), 10 * size);
     let mut own = trial::run(&mut lab.site(Fleet::plain(count)), Agent::default(), course);
     let mut floor = lab.with(Tool::Floor, |_| Outcome::default());
-    // The server is slower for a while after so many deletions, so each first sync gets a new one.
-    for run in 0..lab.args.runs {
-        if run > 0 {
-            lab.close_cluster();
-            own.first_sync.add(race::first_sync(lab, count, |_| Agent::default()));
-        }
+    // In turns, so that a change in the machine's pace touches all alike, and never on a server that has just been full.
+    (plain.first_sync, own.first_sync) = Default::default();
+    for _ in 0..lab.args.runs {
+        lab.close_cluster();
+        plain.first_sync.add(race::first_sync(lab, size, |_| Agent::default()));
+        own.first_sync.add(race::first_sync(lab, count, |_| Agent::default()));
         if let Some(floor) = &mut floor {
             lab.close_cluster();
             floor.first_sync.add(race::first_sync(lab, count, Floor::new));
         }
     }
     lab.close_cluster();
-    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0)), (MEMORY, Within(10.0))];
+    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0 * NOISE)), (MEMORY, Within(10.0))];
     let what = "ten times the fleet";
     let mut rows = compare(what, count, &own, (&format!("plain, {size}"), Some(&plain)), aspects);
     rows.extend(compare(what, count, &own, ("floor", floor.as_ref()), [(FIRST_SYNC, Free)]));
