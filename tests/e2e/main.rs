@@ -14,6 +14,7 @@ mod import;
 mod kubeconfigs;
 mod layouts;
 mod limits;
+mod lost_answers;
 mod manual;
 mod moving;
 mod publishing;

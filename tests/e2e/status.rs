@@ -224,15 +224,12 @@ fn a_wait_for_a_verdict_outlasts_an_outage() {
     let (mut project, scratch) = (Project::new(&NEW), Scratch::new().unwrap());
     let commit = project.publish(&[&service("llama", json!({"image": {"tag": "1.0.0-never-ready"}}))]);
     project.run(&["sync", "--no-wait"]).exits(0);
-    let (proxy, reader) = (NEW.faulty_proxy(), NEW.service_account(&project.namespace, "reader"));
-    let binding =
-        ["create", "clusterrolebinding", &project.namespace, "--clusterrole=cluster-admin", "--user"];
-    NEW.kubectl(&[&binding[..], &[&reader.name]].concat());
-    let admin = std::mem::replace(&mut project.user, proxy.reroute(&reader));
-    wait_until("the role to count", || project.run(&["history"]).code == 0);
-    let asked = NEW.requests(&reader).len();
+    let (admin, proxy) = (project.user.clone(), project.go_through_a_proxy());
+    let asked = NEW.requests(&project.user).len();
     let wait = scratch.spawn("wait", &mut project.command(&["status", &commit, "--wait"])).unwrap();
-    wait_until("the wait's start", || NEW.requests(&reader)[asked..].iter().any(|it| it.resource == "pods"));
+    wait_until("the wait's start", || {
+        NEW.requests(&project.user)[asked..].iter().any(|it| it.resource == "pods")
+    });
 
     proxy.set(Fault::Refuse { status: 503, one_in: 1 });
     wait_until("word of the outage", || wait.log().contains("still waiting"));

@@ -42,6 +42,8 @@ pub(super) struct Journal {
     saved: Option<(u64, Instant)>,
     /// Commits that may have no verdict yet. Each is looked at once it is neither in force nor the newest.
     unclosed: BTreeSet<String>,
+    /// Commits whose last report may have been stored though its write failed, and so was told to nobody.
+    untold: BTreeSet<String>,
     /// The commit that the branch has gone back to, until it is ready.
     returned: Option<String>,
     drifts: Vec<Drift>,
@@ -175,7 +177,16 @@ impl Syncer {
     }
 
     async fn recall(&mut self, revision: &str) -> Result<Option<&Report>> {
-        if !self.journal.stored.iter().any(|report| report.commit == revision) {
+        if self.journal.untold.contains(revision) {
+            if let Some(report) = self.store.report(revision).await?.map(Arc::new) {
+                let known = Vec::from_iter(self.journal.stored.extract_if(.., |it| it.commit == revision));
+                if is_news(known.first().map(Arc::as_ref), &report) {
+                    self.announce(&report).await;
+                }
+                self.journal.stored.push(report);
+            }
+            self.journal.untold.remove(revision);
+        } else if !self.journal.stored.iter().any(|report| report.commit == revision) {
             self.journal.stored.extend(self.store.report(revision).await?.map(Arc::new));
         }
         Ok(self.journal.stored.iter().map(Arc::as_ref).find(|report| report.commit == revision))
@@ -183,15 +194,19 @@ impl Syncer {
 
     async fn save(&mut self, mut report: Report) -> Result<()> {
         report.leave_out_the_uneventful();
+        if self.journal.untold.contains(&report.commit) {
+            self.recall(&report.commit).await?;
+        }
         let old = self.journal.stored.iter().find(|old| old.commit == report.commit);
-        let is_news = old.is_none_or(|old| {
-            old.state != report.state || report.state == State::Failed && old.summary != report.summary
-        });
+        let is_news = is_news(old.map(Arc::as_ref), &report);
         if old.is_some_and(|old| old.state == State::Ready || !is_news && old.objects == report.objects) {
             return Ok(());
         }
         let report = Arc::new(report);
-        self.store.save(&report).await?;
+        self.store
+            .save(&report)
+            .await
+            .inspect_err(|_| self.journal.untold.extend([report.commit.clone()]))?;
         if is_news {
             self.announce(&report).await;
         }
@@ -275,4 +290,8 @@ impl Syncer {
         }
         Ok(())
     }
+}
+
+fn is_news(old: Option<&Report>, new: &Report) -> bool {
+    old.is_none_or(|old| old.state != new.state || new.state == State::Failed && old.summary != new.summary)
 }

@@ -61,6 +61,24 @@ impl Project<'_> {
         format!("{}.example.com", self.namespace)
     }
 
+    /// From now on its user reaches the cluster only through the proxy. That takes a token.
+    pub fn go_through_a_proxy(&mut self) -> sandbox::FaultyProxy {
+        let user = self.cluster.service_account(&self.namespace, "proxied");
+        self.cluster.kubectl(&[
+            "create",
+            "clusterrolebinding",
+            &self.namespace,
+            "--clusterrole=cluster-admin",
+            "--user",
+            &user.name,
+        ]);
+        let question = ["auth", "can-i", "list", "nodes", "--as", &user.name];
+        self.cluster.wait_until("the new rights", || self.cluster.try_kubectl(&question, "").is_ok());
+        let proxy = self.cluster.faulty_proxy();
+        self.user = proxy.reroute(&user);
+        proxy
+    }
+
     pub fn run_with_rights(&self, rules: Value, arguments: &[&str]) -> Run {
         Run::of(self.command(arguments).env("KUBECONFIG", &self.user_with_rights(rules).kubeconfig))
     }
