@@ -58,9 +58,13 @@ impl Error {
         self.code() == Some(422)
     }
 
+    pub fn is_busy(&self) -> bool {
+        matches!(self.code(), Some(429 | 500..))
+    }
+
     /// Whether the server is away or overloaded, whatever was asked of it.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 429 | 500.., .. })
+        matches!(self, Self::Unreachable { .. }) || self.is_busy()
     }
 
     pub fn is_denied(&self) -> bool {

@@ -149,7 +149,7 @@ impl Watch {
             // kube would resume in silence, and nobody could tell when the objects are current again.
             self.events = self.cluster.events(&self.query);
 
-            let is_busy = matches!(error.code(), Some(429 | 500..));
+            let is_busy = error.is_busy();
             let is_expired = error.code() == Some(410);
             // A server that sheds a shared connection cuts the lists on it short.
             let may_be_cut = matches!(error, Error::Unreachable { .. }) && began.elapsed() < STEADY;

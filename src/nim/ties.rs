@@ -16,17 +16,11 @@ pub struct Ties {
 impl Ties {
     /// The kinds that a model cannot run without.
     const NEEDED: [Kind; 4] = [Kind::SECRET, Kind::CONFIG_MAP, Kind::PVC, CACHE];
+
     /// All kinds that checks read.
-    pub const READ: [Kind; 8] = [
-        Kind::SECRET,
-        Kind::CONFIG_MAP,
-        Kind::PVC,
-        CACHE,
-        Kind::NODE,
-        Kind::DEPLOYMENT,
-        LEADER_WORKER_SET,
-        INFERENCE_SERVICE,
-    ];
+    pub fn kinds_read() -> impl Iterator<Item = Kind> {
+        Self::NEEDED.into_iter().chain([Kind::NODE, Kind::DEPLOYMENT, LEADER_WORKER_SET, INFERENCE_SERVICE])
+    }
 
     pub fn of(object: &Value) -> Self {
         let (id, claims) = (Id::of(object), claims(object));

@@ -44,7 +44,7 @@ impl Doubts {
 
     /// Adds the objects that read something that has moved.
     pub fn spread(&mut self, live: &Live) {
-        let ground = || Ties::READ.into_iter().flat_map(|kind| live.stamps(kind));
+        let ground = || Ties::kinds_read().flat_map(|kind| live.stamps(kind));
         self.moved.extend(self.ground.extract_if(.., |_, stamp| !stamp.is_current()).map(|(id, _)| id));
         if ground().count() != self.ground.len() {
             for (id, stamp) in ground() {

@@ -79,10 +79,10 @@ impl Syncer {
             self.repair(desired, dirty.iter()).await?;
             self.tracks.dirty.clear();
             let mut has_moved = false;
+            let tracked = Vec::from_iter(dirty.iter().filter_map(|id| Some((id, self.tracks.get(id)?))));
             let verdicts =
-                parallel::map_light(&dirty, |id| Some(self.verdict(desired, id, self.tracks.get(id)?)));
-            for (id, verdict) in dirty.iter().zip(verdicts) {
-                let Some(verdict) = verdict else { continue };
+                parallel::map_light(&tracked, |&(id, track)| (id, self.verdict(desired, id, track)));
+            for (id, verdict) in verdicts {
                 match verdict {
                     Some(verdict) => has_moved |= self.tracks.judge(id, verdict),
                     None => {

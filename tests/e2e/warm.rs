@@ -64,7 +64,7 @@ fn after_any_commits_and_drift_a_warm_plan_is_the_cold_one() {
         });
     }
     assert!(
-        changes > STEPS / 2 && findings > STEPS,
+        changes > STEPS && findings > STEPS,
         "only {changes} changes and {findings} findings were compared"
     );
 }
