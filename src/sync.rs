@@ -19,6 +19,7 @@ mod inspect;
 mod journal;
 mod leaving;
 mod logs;
+mod lookout;
 mod memo;
 mod monitor;
 mod observe;
@@ -76,7 +77,7 @@ pub struct Options {
     pub change_source: bool,
     /// Empty for no limit.
     pub allowed_namespaces: BTreeSet<String>,
-    /// Undo drift, as the agent does.
+    /// Run as the agent does: undo drift, and watch what the objects need from outside the set.
     pub heal: bool,
     /// Nothing will be applied, so the server is asked about new objects too.
     pub preview: bool,
@@ -90,6 +91,7 @@ pub struct Syncer {
     pub cluster: Cluster,
     pub store: Store,
     pub mirror: Mirror,
+    pub lookout: lookout::Lookout,
     pub platform: Platform,
     options: Options,
     interest: Option<Arc<Interest>>,
@@ -119,6 +121,7 @@ impl Syncer {
     pub fn new(store: Store, cluster: Cluster, options: Options) -> Self {
         Self {
             mirror: Mirror::new(cluster.clone()),
+            lookout: lookout::Lookout::new(cluster.clone()),
             platform: Platform::default(),
             cluster,
             store,

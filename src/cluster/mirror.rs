@@ -32,6 +32,7 @@ pub struct Mirror {
     pub live: Live,
     cluster: Cluster,
     keep: Arc<RwLock<Keep>>,
+    only_metadata: bool,
     followed: BTreeMap<Kind, Followed>,
     /// Lists that are under way, each on a task of its own, so that several are parsed at once.
     begun: BTreeMap<Kind, (Want, Task<Listing>)>,
@@ -85,6 +86,7 @@ impl Mirror {
             live: Live::default(),
             cluster,
             keep: Arc::new(RwLock::new(Arc::new(Some))),
+            only_metadata: false,
             followed: BTreeMap::new(),
             begun: BTreeMap::new(),
             sender,
@@ -93,6 +95,10 @@ impl Mirror {
             is_watching: watch::Sender::new(false),
             changed: BTreeSet::new(),
         }
+    }
+
+    pub fn of_metadata(cluster: Cluster) -> Self {
+        Self { only_metadata: true, ..Self::new(cluster) }
     }
 
     /// Sets what is kept of the objects that arrive from now on.
@@ -148,8 +154,12 @@ impl Mirror {
 
     /// Why the copy may be out of date, if it may.
     pub fn outage(&self) -> Option<&Error> {
-        let broken = self.followed.values().flat_map(|followed| &followed.feeds);
-        broken.filter_map(|feed| feed.broken.as_ref()).find(|error| !error.is_refusal() && !error.is_denied())
+        self.breaks().find(|error| !error.is_refusal() && !error.is_denied())
+    }
+
+    /// What has ended each watch that is not back yet.
+    pub fn breaks(&self) -> impl Iterator<Item = &Error> {
+        self.followed.values().flat_map(|followed| &followed.feeds).filter_map(|feed| feed.broken.as_ref())
     }
 
     /// Stores the answer to a read or write, ahead of its watch event.
@@ -258,12 +268,12 @@ impl Mirror {
     }
 
     fn list(&self, want: Want) -> impl Future<Output = Listing> + Send + use<> {
-        let (cluster, keep) = (self.cluster.clone(), self.keep.clone());
+        let (cluster, keep, only_metadata) = (self.cluster.clone(), self.keep.clone(), self.only_metadata);
         let keep: Keep = Arc::new(move |object| keep.read().expect("no panic holds this lock")(object));
         async move {
             let open = |namespace: &str| {
-                let query =
-                    Query { labels: want.labels.clone(), ..Query::new(want.resource.clone(), namespace) };
+                let (resource, labels) = (want.resource.clone(), want.labels.clone());
+                let query = Query { labels, only_metadata, ..Query::new(resource, namespace) };
                 let mut updates = cluster.watch(query.clone(), keep.clone()).boxed();
                 async move {
                     let objects = updates.next().await.expect("a watch never ends").into_list()?;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kube::api::{Api, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event, watcher};
@@ -32,6 +32,7 @@ pub struct Query {
     pub namespace: String,
     pub labels: Option<String>,
     pub fields: Option<String>,
+    pub only_metadata: bool,
 }
 
 #[derive(Debug)]
@@ -46,7 +47,7 @@ pub enum Update {
 
 impl Query {
     pub fn new(resource: Resource, namespace: &str) -> Self {
-        Self { resource, namespace: namespace.to_owned(), labels: None, fields: None }
+        Self { resource, namespace: namespace.to_owned(), labels: None, fields: None, only_metadata: false }
     }
 
     pub fn labelled(self, selector: &str) -> Self {
@@ -87,13 +88,31 @@ impl Cluster {
     }
 
     fn events(&self, query: &Query) -> Events {
-        let api = Api::<Raw>::all_with(self.client.clone(), query);
+        if query.only_metadata { self.events_as::<true>(query) } else { self.events_as::<false>(query) }
+    }
+
+    fn events_as<const ONLY_METADATA: bool>(&self, query: &Query) -> Events {
+        let api = Api::<Raw<ONLY_METADATA>>::all_with(self.client.clone(), query);
         let config = watcher::Config {
             label_selector: query.labels.clone(),
             field_selector: query.fields.clone(),
             ..Default::default()
         };
-        watcher(api, config).boxed()
+        let resource = query.resource.clone();
+        // Metadata, and lists of built-in kinds, leave these out.
+        let typed = move |Raw { mut json, .. }| {
+            json["apiVersion"] = resource.api_version.as_str().into();
+            json["kind"] = resource.kind.name.as_ref().into();
+            json
+        };
+        let plain = move |event| match event {
+            Event::Init => Event::Init,
+            Event::InitApply(raw) => Event::InitApply(typed(raw)),
+            Event::InitDone => Event::InitDone,
+            Event::Apply(raw) => Event::Apply(typed(raw)),
+            Event::Delete(raw) => Event::Delete(typed(raw)),
+        };
+        watcher(api, config).map_ok(plain).boxed()
     }
 }
 
@@ -108,7 +127,7 @@ impl Update {
     }
 }
 
-type Events = stream::BoxStream<'static, watcher::Result<Event<Raw>>>;
+type Events = stream::BoxStream<'static, watcher::Result<Event<Value>>>;
 
 struct Watch {
     cluster: Cluster,
@@ -184,23 +203,16 @@ impl Watch {
                     self.doubts.mark_unchanged();
                     listing = Some(Vec::new());
                 }
-                Event::InitApply(raw) => listing.get_or_insert_default().extend(self.kept(raw)),
+                Event::InitApply(object) => listing.get_or_insert_default().extend((self.keep)(object)),
                 Event::InitDone => return Ok(Update::Listed(listing.unwrap_or_default())),
-                Event::Delete(raw) => return Ok(Update::Deleted(raw.json)),
-                Event::Apply(raw) => {
-                    if let Some(object) = self.kept(raw) {
+                Event::Delete(object) => return Ok(Update::Deleted(object)),
+                Event::Apply(object) => {
+                    if let Some(object) = (self.keep)(object) {
                         return Ok(Update::Changed(object));
                     }
                 }
             }
         }
-    }
-
-    fn kept(&self, Raw { mut json, .. }: Raw) -> Option<Value> {
-        // Lists of built-in kinds leave these out.
-        json["apiVersion"] = self.query.resource.api_version.as_str().into();
-        json["kind"] = self.query.resource.kind.name.as_ref().into();
-        (self.keep)(json)
     }
 
     fn failure(&self, error: watcher::Error) -> Error {
@@ -217,12 +229,12 @@ impl Watch {
 
 /// Any object, in the shape that kube's watcher needs.
 #[derive(Debug, Clone)]
-struct Raw {
+struct Raw<const ONLY_METADATA: bool> {
     metadata: Box<ObjectMeta>,
     json: Value,
 }
 
-impl<'de> Deserialize<'de> for Raw {
+impl<'de, const ONLY_METADATA: bool> Deserialize<'de> for Raw<ONLY_METADATA> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut json = Value::deserialize(deserializer)?;
         crate::plan::pack_field_sets(&mut json);
@@ -231,9 +243,13 @@ impl<'de> Deserialize<'de> for Raw {
     }
 }
 
-impl kube::Resource for Raw {
+impl<const ONLY_METADATA: bool> kube::Resource for Raw<ONLY_METADATA> {
     type DynamicType = Query;
     type Scope = DynamicResourceScope;
+
+    fn metadata_api() -> bool {
+        ONLY_METADATA
+    }
 
     fn kind(query: &Query) -> Cow<'_, str> {
         Cow::Borrowed(&query.resource.kind.name)

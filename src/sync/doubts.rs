@@ -65,16 +65,17 @@ impl Doubts {
         self.ids.iter().filter_map(|id| desired.get(id))
     }
 
-    /// Each object that is a subject or lacks something, as Git has it and with its ties.
-    pub fn ties<'a>(&'a self, desired: &'a Desired) -> impl Iterator<Item = (&'a Arc<Object>, &'a Ties)> {
+    /// What the subjects and the objects that lack something need, and those of `stale` that any object does.
+    pub fn references<'a>(&'a self, desired: &Desired, stale: &BTreeSet<Id>) -> BTreeSet<&'a Id> {
         let others = self.lacks.keys().filter(|id| !self.ids.contains(id));
         let positions =
             self.ids.iter().chain(others).filter_map(|id| Object::position(&desired.objects, id).ok());
-        positions.map(|index| (&desired.objects[index], self.ties.result(index)))
-    }
-
-    pub fn is_lacking(&self, id: &Id) -> bool {
-        self.lacks.contains_key(id)
+        let mut references = BTreeSet::new();
+        references.extend(positions.flat_map(|index| self.ties.result(index).references()));
+        if !stale.is_empty() {
+            references.extend(self.ties.results().flat_map(Ties::references).filter(|id| stale.contains(id)));
+        }
+        references
     }
 
     /// Takes in what the check of the subjects found. Returns that, with what all other objects still lack.

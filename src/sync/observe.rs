@@ -31,6 +31,7 @@ impl Syncer {
             () = self.mirror.wait() => {}
             () = sleep_until(self.ticked + TICK), if needs_tick => {}
             () = self.fights.next_round() => {}
+            _ = self.lookout.keep_up() => {}
         }
     }
 

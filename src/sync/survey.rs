@@ -1,6 +1,6 @@
 //! Reads the objects that a commit touches or needs, and that no watch brings.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +11,6 @@ use serde_json::Value;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Query, Resource, concurrently};
 use crate::manifest::{Id, Kind, Object};
-use crate::nim::Ties;
 use crate::plan::Interest;
 
 /// Up to this many objects of a kind are asked for by name, and more with one list.
@@ -35,18 +34,13 @@ impl Syncer {
         };
         let strangers: Vec<Id> =
             open.iter().map(|object| &object.id).filter(|id| !is_known(id)).cloned().collect();
-        let mut needed = BTreeSet::new();
         self.memos.doubts.spread(live);
-        for (object, ties) in self.memos.doubts.ties(desired) {
-            // An edit that adds no need asks for nothing, unless something was missing.
-            let old = self.enforced.as_ref().and_then(|enforced| enforced.get(&object.id));
-            let is_as_before = !self.memos.doubts.is_lacking(&object.id)
-                && old.is_some_and(|old| {
-                    Arc::ptr_eq(old, object) || Ties::of(&old.json).references().eq(ties.references())
-                });
-            needed.extend(ties.references().filter(|id| !is_as_before || live.get(id).is_none()));
+        let stale = self.lookout.take_stale(live);
+        let mut needed = self.memos.doubts.references(desired, &stale);
+        needed.retain(|id| !is_known(id) && desired.get(id).is_none() && !self.lookout.vouches_for(id, live));
+        if self.options.heal && !needed.is_empty() {
+            self.lookout.watch(&self.cluster, &needed).await;
         }
-        needed.retain(|id| !is_known(id) && desired.get(id).is_none());
 
         let (members, references) =
             tokio::join!(look_up(&self.cluster, &strangers), look_up(&self.cluster, needed));
@@ -57,9 +51,10 @@ impl Syncer {
             }
             match found {
                 Ok(Some(object)) => self.mirror.insert(without_values(object)),
-                Ok(None) => self.mirror.live.mark_absent(id),
+                Ok(None) => self.mirror.live.mark_absent(id.clone()),
                 Err(_) => self.mirror.live.forget(&id),
             }
+            self.lookout.note_read(&id, &self.mirror.live);
         }
         let is_adopting = members.iter().any(|(_, found)| matches!(found, Ok(Some(_))));
         if is_adopting && was_following {

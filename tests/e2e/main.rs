@@ -14,7 +14,6 @@ mod import;
 mod kubeconfigs;
 mod layouts;
 mod limits;
-mod lost_answers;
 mod manual;
 mod moving;
 mod publishing;

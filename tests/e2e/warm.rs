@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use nimsync::manifest::{Id, Json, Kind};
-use nimsync::sync::{Commit, Syncer};
+use nimsync::sync::{Commit, Options, Syncer};
 use serde_json::{Value, json};
 
 use crate::support::Project;
@@ -24,6 +24,8 @@ const OBJECTS: [(&str, &str); 9] = [
     ("weights", "NIMCache"),
     ("disk", "PersistentVolumeClaim"),
 ];
+/// Secrets that models read, and that Git seldom or never has.
+const OUTSIDERS: [&str; 3] = ["key", "ngc-api-secret", "ngc-secret"];
 const FOLDERS: [&str; 3] = ["set", "set/one", "set/two"];
 
 #[test]
@@ -34,13 +36,17 @@ fn after_any_commits_and_drift_a_warm_plan_is_the_cold_one() {
     let (project, mut rng) = (Project::new(&cluster), Rng::with_seed(seed));
     let runtime = tokio::runtime::Runtime::new().unwrap();
     project.repo.write("set/anchor.yaml", config_map("anchor", json!({}))).publish("Start");
-    let (mut warm, mut loader) = runtime.block_on(project.syncer("set"));
+    let as_agent = Options { heal: true, ..Options::default() };
+    let (mut warm, mut loader) = runtime.block_on(project.syncer_with("set", as_agent));
     let (mut changes, mut findings) = (0, 0);
 
     for step in 0..STEPS {
         (0..rng.usize(1..4)).for_each(|_| edit_files(&project, &mut rng));
         project.repo.write("step", step.to_string()).publish("Step");
         (0..rng.usize(..3)).for_each(|_| edit_cluster(&project, &mut rng));
+        if rng.u8(..3) == 0 {
+            edit_outsider(&project, &mut rng);
+        }
 
         let (mut cold, mut cold_loader) = runtime.block_on(project.syncer("set"));
         let (commit, cold_commit) = (loader.load().unwrap(), cold_loader.load().unwrap());
@@ -73,12 +79,14 @@ async fn plan(syncer: &mut Syncer, commit: &Commit) -> Value {
     json!(syncer.plan(commit).await.unwrap().into_diff())
 }
 
-/// Waits until its watches have told it of every edit to a member or the node.
+/// Waits until its watches have told it of every edit to a member, a Secret or the node.
 async fn catch_up(syncer: &mut Syncer, project: &Project<'_>) {
-    let find = |(name, kind)| project.get(kind, name);
-    let actual = std::thread::scope(|scope| scope.spawn(|| OBJECTS.map(find)).join().unwrap());
-    let list_nodes = || project.cluster.list("Node", "").remove(0);
-    let node = std::thread::scope(|scope| scope.spawn(list_nodes).join().unwrap());
+    let look = || {
+        let node = project.cluster.list("Node", "").remove(0);
+        let secrets = OUTSIDERS.map(|name| project.get("Secret", name));
+        (OBJECTS.map(|(name, kind)| project.get(kind, name)), secrets, node)
+    };
+    let (actual, secrets, node) = std::thread::scope(|scope| scope.spawn(look).join().unwrap());
     for _ in 0..3000 {
         let has_node = syncer
             .mirror
@@ -93,10 +101,22 @@ async fn catch_up(syncer: &mut Syncer, project: &Project<'_>) {
             };
             version(held) == version(actual.as_ref())
         };
-        if has_node && OBJECTS.iter().zip(&actual).all(is_current) {
+        let is_mistaken = |(name, actual): (&&str, &Option<Value>)| {
+            let (id, live) = (Kind::SECRET.id(&project.namespace, name), &syncer.mirror.live);
+            syncer.lookout.vouches_for(&id, live)
+                && live.get(&id).map(Json::resource_version) != actual.as_ref().map(Json::resource_version)
+        };
+        if has_node
+            && OBJECTS.iter().zip(&actual).all(is_current)
+            && !OUTSIDERS.iter().zip(&secrets).any(is_mistaken)
+        {
             return;
         }
-        let _ = tokio::time::timeout(Duration::from_millis(20), syncer.mirror.next_update()).await;
+        tokio::select! {
+            () = syncer.mirror.next_update() => {}
+            _ = syncer.lookout.keep_up() => {}
+            () = tokio::time::sleep(Duration::from_millis(20)) => {}
+        }
     }
     panic!("the mirror stays behind");
 }
@@ -174,6 +194,23 @@ fn manifest(name: &str, kind: &str, number: u8, rng: &mut Rng) -> String {
             object("v1", kind, name, json!({"stringData": {key: format!("secret-{number}")}}))
         }
         _ => config_map(name, json!({(rng.choice(["a", "b"]).unwrap()): number.to_string()})),
+    }
+}
+
+/// Changes its keys, deletes it, or makes it anew.
+fn edit_outsider(project: &Project, rng: &mut Rng) {
+    let name = rng.choice(OUTSIDERS).unwrap();
+    let key = rng.choice(["NGC_API_KEY", ".dockercfg", "other"]).unwrap();
+    if rng.bool() {
+        let patch = json!({"data": {"NGC_API_KEY": null, ".dockercfg": null}, "stringData": {key: "{}"}});
+        return drop(project.cluster.try_patch("Secret", &project.namespace, name, patch));
+    }
+    project.cluster.delete("Secret", &project.namespace, name);
+    if rng.bool() {
+        let metadata = json!({"name": name, "namespace": project.namespace});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {key: "{}"}});
+        project.cluster.create(secret);
     }
 }
 

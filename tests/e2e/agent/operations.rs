@@ -1,5 +1,6 @@
 //! What the agent costs, and what it tells those who run it.
 
+use nimsync::manifest::{Json, Kind};
 use serde_json::{Value, json};
 
 use super::{Install, llama, settings};
@@ -27,6 +28,36 @@ fn a_one_model_commit_takes_eight_requests_and_idling_takes_none() {
     install.wait_out_a_quiet_spell();
     assert_eq!(install.requests()[asked.len()..], []);
     assert_eq!(agent.log(), logged);
+}
+
+#[test]
+fn a_secret_outside_the_set_is_read_again_only_once_it_has_changed() {
+    let project = Project::new(&NEW);
+    let install = Install::new(&project, json!({"namespaces": [project.namespace]}));
+    let publish = |number: &str| {
+        let (before, commit) = (install.requests().len(), project.publish(&[&llama(1), &settings(number)]));
+        let report = project.wait_for_state(&commit, "ready");
+        let lacks = report["findings"].items().iter().filter(|it| it["rule"] == "missing-secret");
+        let reads = install.requests().into_iter().skip(before).filter(|it| it.resource == "secrets");
+        (
+            Vec::from_iter(lacks.map(|it| it["message"].text().to_owned())),
+            Vec::from_iter(reads.map(|it| it.name)),
+        )
+    };
+    let first = project.publish(&[&llama(1), &settings("1")]);
+    let _agent = install.start();
+    project.wait_for_state(&first, "ready");
+    let lack = vec![format!("{} does not exist", Kind::SECRET.id(&project.namespace, "ngc-secret"))];
+
+    NEW.delete("Secret", &project.namespace, "ngc-secret");
+    install.wait_out_a_quiet_spell();
+    assert_eq!(publish("2"), (lack.clone(), vec!["ngc-secret".to_owned()]));
+    assert_eq!(publish("3"), (lack, vec![]));
+
+    let create = ["create", "secret", "generic", "ngc-secret", "--from-literal=.dockercfg={}", "--namespace"];
+    NEW.kubectl(&[&create[..], &[&project.namespace]].concat());
+    install.wait_out_a_quiet_spell();
+    assert_eq!(publish("4"), (vec![], vec!["ngc-secret".to_owned()]));
 }
 
 #[test]

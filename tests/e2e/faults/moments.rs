@@ -1,10 +1,13 @@
 //! Faults at moments that the random steps seldom hit.
 
+use std::time::Duration;
+
 use nimsync::report::State;
 use nimsync::sync::Notice;
-use sandbox::wait_until;
+use sandbox::{Fault, wait_until};
 use serde_json::json;
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
 use crate::publishing::stand_in::StandIn;
 use crate::support::manifests::{config_map, service};
@@ -133,4 +136,38 @@ fn a_field_that_was_taken_over_for_an_apply_that_failed_still_goes() {
     project.run(&["diff"]).exits(1).says("by hand");
     project.run(&["sync"]).exits(0);
     assert_eq!(project.get("ConfigMap", "settings").unwrap()["data"], json!({"a": "1"}));
+}
+
+#[test]
+fn a_verdict_that_was_stored_unawares_is_told_even_once_it_is_overtaken() {
+    let mut project = Project::new(&NEW);
+    let proxy = project.go_through_a_proxy();
+    let model = |tag| service("llama", json!({"image": {"tag": tag}}));
+    let first = project.publish(&[&model("1.0.0-slow-3")]);
+    let runtime = Runtime::new().unwrap();
+    let (mut syncer, mut loader) = runtime.block_on(project.syncer(""));
+    let (listener, mut notices) = tokio::sync::mpsc::unbounded_channel();
+    syncer.listen(listener);
+    runtime.block_on(syncer.pass(&loader.load().unwrap())).unwrap();
+
+    let until_ready = async {
+        while syncer.state() != State::Ready {
+            syncer.wait().await;
+            // Only for a moment, so that the watches get through.
+            proxy.set(Fault::LoseAnswer { one_in: 1 });
+            drop(syncer.observe().await);
+            proxy.set(Fault::None);
+        }
+    };
+    runtime.block_on(async { timeout(Duration::from_secs(90), until_ready).await }).unwrap();
+    project.publish(&[&model("2.0.0")]);
+    // A watch that was refused may still be on its way back.
+    let second = loader.load().unwrap();
+    wait_until("the next pass", || runtime.block_on(syncer.pass(&second)).is_ok());
+
+    let told = std::iter::from_fn(|| notices.try_recv().ok()).filter_map(|notice| match notice {
+        Notice::Report(report) if report.commit == first => Some(report.state),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(told), [State::Progressing, State::Ready]);
 }

@@ -68,13 +68,17 @@ impl<'a> Project<'a> {
 
     /// A syncer in this process, whose every step the test decides, and a loader of a folder of the origin.
     pub async fn syncer(&self, path: &str) -> (Syncer, Loader) {
+        self.syncer_with(path, Options::default()).await
+    }
+
+    pub async fn syncer_with(&self, path: &str, options: Options) -> (Syncer, Loader) {
         nimsync::tls::init();
         let cluster = nimsync::cluster::Cluster::connect(Some(&self.user.kubeconfig), None).await.unwrap();
         let namespace = Some(self.namespace.clone());
         let spec = Spec { location: self.repo.url(), path: Some(path.into()), ..Spec::default() };
         let rendering = nimsync::render::Options { namespace: namespace.clone(), ..Default::default() };
         let loader = Loader::new(Source::open(spec).unwrap(), rendering).for_cluster(&cluster, true);
-        let options = Options { namespace, allow_mass_delete: true, ..Options::default() };
+        let options = Options { namespace, allow_mass_delete: true, ..options };
         let set = Set::new(&self.namespace, &self.state_namespace());
         (Syncer::open(cluster, set, options).await.unwrap(), loader)
     }
