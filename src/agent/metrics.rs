@@ -43,8 +43,8 @@ pub fn render(facts: &Facts) -> String {
     let label = |key, value: &dyn std::fmt::Debug| vec![(key, format!("{value:?}").to_lowercase())];
     let model = |id: &Id| {
         vec![
-            ("namespace", id.namespace.clone()),
-            ("model", id.name.clone()),
+            ("namespace", id.namespace.to_string()),
+            ("model", id.name.to_string()),
             ("kind", id.kind.name.to_string()),
         ]
     };

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::RwLock;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -73,7 +74,7 @@ impl Kind {
     }
 
     pub fn id(&self, namespace: &str, name: &str) -> Id {
-        Id { kind: self.clone(), namespace: namespace.to_owned(), name: name.to_owned() }
+        Id { kind: self.clone(), namespace: namespace.into(), name: name.into() }
     }
 }
 
@@ -101,13 +102,15 @@ impl fmt::Display for Kind {
 }
 
 /// What makes an object the same object. The API version is no part of it.
+///
+/// Short names are stored inline, since ids are copied and compared more than anything else.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id {
     #[serde(flatten)]
     pub kind: Kind,
     /// Empty for a cluster-scoped object.
-    pub namespace: String,
-    pub name: String,
+    pub namespace: CompactString,
+    pub name: CompactString,
 }
 
 impl Id {

@@ -77,7 +77,7 @@ impl Live {
         let first = kind.id(namespace, prefix);
         let from = self.objects.range(first.clone()..);
         from.take_while(move |(id, _)| {
-            id.kind == first.kind && id.namespace == first.namespace && id.name.starts_with(&first.name)
+            id.kind == first.kind && id.namespace == first.namespace && id.name.starts_with(&*first.name)
         })
         .map(|(_, held)| &*held.json)
     }

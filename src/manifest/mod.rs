@@ -81,7 +81,7 @@ impl Object {
 
     /// Moves the object into a namespace, or out of any if `namespace` is empty.
     pub fn set_namespace(&mut self, namespace: &str) {
-        self.id.namespace = namespace.to_owned();
+        self.id.namespace = namespace.into();
         if namespace.is_empty() {
             FieldPath::from("metadata.namespace").remove(&mut self.json);
         } else {

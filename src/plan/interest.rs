@@ -36,7 +36,7 @@ impl Interest {
         for Object { id, json, .. } in objects {
             let models = nim::models(json);
             let others = models.iter().flat_map(|model| [Some(model.id.clone()), model.cache()]).flatten();
-            let stems = stems.entry(id.namespace.clone()).or_default();
+            let stems = stems.entry(id.namespace.to_string()).or_default();
             for name in others.map(|other| other.name).chain([id.name.clone()]) {
                 let members = stems.entry(stem(&name).to_owned()).or_insert_with(|| Vec::with_capacity(1));
                 members.extend((members.last() != Some(id)).then(|| id.clone()));
@@ -92,7 +92,7 @@ impl Interest {
     pub fn wants(&self, object: &Value) -> bool {
         let id = Id::of(object);
         self.set.labels(object)
-            || Self::keeps_all(&id.kind) && self.stems.contains_key(&id.namespace)
+            || Self::keeps_all(&id.kind) && self.stems.contains_key(&*id.namespace)
             || id.kind == Kind::NODE
             || id.kind == Kind::POD && asks_for_gpus(object)
             || self.affected(&id, Some(object)).next().is_some() && !self.is_about_replica_set(&id, object)

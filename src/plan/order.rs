@@ -77,7 +77,7 @@ impl Stage {
 fn replicas(object: &Value) -> BTreeMap<String, u64> {
     match &nim::models(object)[..] {
         [] => object["spec"]["replicas"].as_u64().map(|count| (String::new(), count)).into_iter().collect(),
-        models => models.iter().map(|model| (model.id.name.clone(), model.replicas())).collect(),
+        models => models.iter().map(|model| (model.id.name.to_string(), model.replicas())).collect(),
     }
 }
 

@@ -86,7 +86,7 @@ impl Record {
         config_map["kind"] = "ConfigMap".into();
         config_map["data"][KEY] = stored.to_string().into();
         let metadata = &mut config_map["metadata"];
-        metadata["name"] = set.record().name.into();
+        metadata["name"] = set.record().name.as_str().into();
         metadata["namespace"] = set.namespace.as_str().into();
         metadata["labels"][ID] = set.id.as_str().into();
         metadata["labels"][Self::LABEL] = set.name.as_str().into();
@@ -101,8 +101,8 @@ impl Record {
             if !self.kinds.contains(&id.kind) {
                 self.kinds.insert(id.kind.clone());
             }
-            if !id.namespace.is_empty() && !self.namespaces.contains(&id.namespace) {
-                self.namespaces.insert(id.namespace.clone());
+            if !id.namespace.is_empty() && !self.namespaces.contains(&*id.namespace) {
+                self.namespaces.insert(id.namespace.to_string());
             }
         }
     }

@@ -275,7 +275,7 @@ impl Output {
             Arc::make_mut(object).set_namespace(namespace);
         }
         for id in self.encrypted.iter_mut().filter(|id| id.namespace.is_empty()) {
-            id.namespace = namespace.to_owned();
+            id.namespace = namespace.into();
         }
     }
 

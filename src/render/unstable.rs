@@ -44,8 +44,8 @@ pub fn compare(first: &[Document], second: &[Document], output: &mut Output) {
 
         let stored = Vec::from_iter(fields.iter().filter_map(as_stored));
         let fields = fields.into_iter().chain(stored).map(Into::into).collect();
-        let namespace = Some(id.namespace).filter(|namespace| !namespace.is_empty());
-        output.unstable.push(Ignore { kind: id.kind, name: Some(id.name), namespace, fields });
+        let namespace = Some(id.namespace.to_string()).filter(|namespace| !namespace.is_empty());
+        output.unstable.push(Ignore { kind: id.kind, name: Some(id.name.into()), namespace, fields });
     }
 }
 

@@ -23,7 +23,7 @@ pub fn status(status: &Status, most: usize, now: Timestamp) -> String {
     });
     let volumes = status.kept_volumes.iter().map(|volume| {
         let maker = volume.made_by.as_ref().map(|maker| format!("of {maker}")).unwrap_or_default();
-        let name = (BOLD, volume.id.name.clone());
+        let name = (BOLD, volume.id.name.to_string());
         vec![name, (PLAIN, volume.size.clone()), (DIM, maker), (PLAIN, volume.free.clone())]
     });
     let drift =

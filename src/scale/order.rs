@@ -59,7 +59,7 @@ impl Order {
     pub fn find<'a>(&self, objects: &'a [Arc<Object>], default: &str) -> Result<(usize, Model<'a>)> {
         let name_of = |model: &Model| match self.name.contains('/') {
             true => full_name(model, default),
-            false => model.id.name.clone(),
+            false => model.id.name.to_string(),
         };
         let (mut found, mut others) = (Vec::new(), BTreeSet::new());
         for (at, object) in objects.iter().enumerate() {

@@ -44,7 +44,7 @@ impl Lookout {
         let all = BTreeSet::from_iter(self.ids.iter().chain(ids.iter().copied()).cloned());
         let mut homes = BTreeMap::<&Kind, BTreeSet<String>>::new();
         for id in &all {
-            homes.entry(&id.kind).or_default().insert(id.namespace.clone());
+            homes.entry(&id.kind).or_default().insert(id.namespace.to_string());
         }
         let want = |(kind, namespaces): (_, BTreeSet<_>)| {
             let resource = cluster.resource(kind).ok()?;

@@ -106,7 +106,7 @@ impl Syncer {
         }
         // A set's first model needs the nodes, which nothing has listed yet.
         let homes = self.store.record.namespaces.clone();
-        let is_at_home = |id: &Id| homes.contains(&id.namespace);
+        let is_at_home = |id: &Id| homes.contains(&*id.namespace);
         let models = desired.objects.iter().filter(|it| it.id.kind.group == nim::GROUP && is_at_home(&it.id));
         let mut followed: Vec<_> = current.all().chain(models).cloned().collect();
         followed.sort_by(|a, b| a.id.cmp(&b.id));

@@ -355,7 +355,8 @@ mod tests {
     #[test]
     fn a_tick_judges_few_objects_and_all_have_their_turn() {
         let mut tracks = Tracks::default();
-        let ids = Vec::from_iter((0..4 * PER_TICK).map(|n| Id { name: n.to_string(), ..Id::default() }));
+        let ids =
+            Vec::from_iter((0..4 * PER_TICK).map(|n| Id { name: n.to_string().into(), ..Id::default() }));
         ids.iter().for_each(|id| tracks.stand(id, Standing::Applied));
         tracks.note_write(&ids[7], None);
         let mut judged = BTreeSet::new();

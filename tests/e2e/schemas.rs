@@ -89,7 +89,7 @@ fn an_object_has_a_schema_error_exactly_when_the_api_server_refuses_it() {
 
         let mut refused = 0;
         for case in &cases {
-            let theirs = refusals.lines().find(|line| line.contains(&case.id.name));
+            let theirs = refusals.lines().find(|line| line.contains(&*case.id.name));
             let mut ours = schemas.check(case);
             // Below a field that takes anything, an apply drops an unknown field in silence. nimsync names it.
             let spec = &schemas.schema(&case.json).unwrap()["properties"]["spec"];

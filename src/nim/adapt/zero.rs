@@ -101,7 +101,7 @@ pub fn log_noise(objects: &[Arc<Object>], operator: Option<Operator>) -> Option<
     let version = operator.filter(|operator| operator.logs_at_zero())?.image;
     let held = objects.iter().flat_map(|object| models(&object.json)).filter(|it| it.enabled && it.is_held());
     let noisy = held.filter(|it| it.id.kind == SERVICE && it.workload() == Workload::Deployment);
-    let mut names: Vec<_> = noisy.map(|model| model.id.name).collect();
+    let mut names: Vec<_> = noisy.map(|model| model.id.name.to_string()).collect();
     if names.len() > MOST_NAMES {
         let rest = names.drain(MOST_NAMES..).count();
         names.push(format!("and {rest} more"));

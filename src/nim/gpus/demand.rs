@@ -1,10 +1,12 @@
 //! How many GPUs a model asks for.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::Size;
+use super::schedule::constraints;
 use crate::manifest::{Id, Json, Kind, Live, Quantity};
 use crate::nim::{BUILD, CACHE, GPU, Model, models};
 
@@ -18,6 +20,9 @@ pub struct Demand<'a> {
     pub model: Model<'a>,
     /// What each pod asks of its node's allocatable resources.
     pub per_pod: Pools<'a>,
+    pub constraints: [&'a Value; 3],
+    /// Its entries of `draResources`. What they give it depends on the other objects of its side.
+    claims: &'a [Value],
     /// GPUs that come by dynamic resource allocation: for each pod, and once for all.
     claimed: u64,
     shared: u64,
@@ -38,7 +43,20 @@ impl<'a> Demand<'a> {
         let most = || spec["scale"]["hpa"]["maxReplicas"].as_u64().unwrap_or_default().max(replicas);
         let peak_pods = (model.is_autoscaled() && !model.is_stopped()).then(|| pods(most()));
         let (per_pod, pods) = (pools(containers), pods(replicas));
-        Self { model, per_pod, claimed: 0, shared: 0, estimated: false, replicas, pods, peak_pods }
+        // All is read here, since a second visit to each spec of a large set costs as much as the first.
+        let (constraints, claims) = (constraints(spec), spec["draResources"].items());
+        Self {
+            model,
+            per_pod,
+            constraints,
+            claims,
+            claimed: 0,
+            shared: 0,
+            estimated: false,
+            replicas,
+            pods,
+            peak_pods,
+        }
     }
 
     pub fn pods(&self) -> u64 {
@@ -60,9 +78,8 @@ impl<'a> Demand<'a> {
         }
     }
 
-    /// What a claim gives it depends on the other objects of its side.
     pub fn has_claims(&self) -> bool {
-        !self.model.spec["draResources"].items().is_empty()
+        !self.claims.is_empty()
     }
 
     /// Adds the GPUs that the operator gives a pod which names a cached profile and no count.
@@ -96,8 +113,10 @@ impl<'a> Demand<'a> {
 }
 
 pub fn of_models<'a>(objects: &[&'a Value], live: Option<&'a Live>) -> Vec<Demand<'a>> {
-    let claims = objects.iter().filter(|object| object["kind"].text().starts_with("ResourceClaim"));
-    let claims: HashMap<_, _> = claims.map(|claim| (Id::of(claim), *claim)).collect();
+    let claims = LazyCell::new(|| {
+        let claims = objects.iter().filter(|object| object["kind"].text().starts_with("ResourceClaim"));
+        claims.map(|claim| (Id::of(claim), *claim)).collect::<HashMap<_, _>>()
+    });
     let find = |id: &Id| claims.get(id).copied().or_else(|| live?.get(id));
     let mut counted = HashSet::new();
     let demand = |model: Model<'a>| {
@@ -106,7 +125,7 @@ pub fn of_models<'a>(objects: &[&'a Value], live: Option<&'a Live>) -> Vec<Deman
         if !demand.has_claims() {
             demand.add_profile(&spec["storage"]["nimCache"], live);
         }
-        for entry in spec["draResources"].items().iter().filter(|_| demand.replicas > 0) {
+        for entry in demand.claims.iter().filter(|_| demand.replicas > 0) {
             let (total, requests) = if let Some(name) = entry["resourceClaimName"].as_str() {
                 if !counted.insert((namespace, name)) {
                     continue;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::demand::{Demand, Pools, add};
 use super::nodes::Node;
-use super::schedule::{barring_taint, constraints, selects, tolerates};
+use super::schedule::{barring_taint, selects, tolerates};
 use super::{Effect, amount};
 use crate::check::Finding;
 use crate::manifest::{Id, Json};
@@ -59,10 +59,10 @@ pub fn misfits<'a>(wanted: &[(&'a Demand<'a>, Effect)], nodes: &[Node<'a>]) -> V
     for (demand, effect) in wanted.iter().filter(|(demand, _)| !demand.per_pod.is_empty()) {
         let pods = demand.pods().saturating_sub(*kept.get(&demand.model.id).unwrap_or(&0));
         if pods > 0 {
-            let (spec, key) = (demand.model.spec, constraints(demand.model.spec));
+            let spec = demand.model.spec;
             let suits =
                 |node: &Node| node.is_schedulable() && selects(spec, node.json) && tolerates(spec, node.json);
-            let choice = suited.entry(key.clone()).or_insert_with(|| {
+            let choice = suited.entry(demand.constraints).or_insert_with(|| {
                 let mut choice: Vec<_> = (0..nodes.len()).filter(|&index| suits(&nodes[index])).collect();
                 choice.sort_by_key(|&index| slots[index].free.values().copied().max());
                 choice
@@ -73,7 +73,7 @@ pub fn misfits<'a>(wanted: &[(&'a Demand<'a>, Effect)], nodes: &[Node<'a>]) -> V
                 choice.len(),
                 Reverse(demand.per_pod.values().max()),
             );
-            waiting.push((rank, *demand, key, pods));
+            waiting.push((rank, *demand, pods));
         }
     }
     waiting.sort_by_key(|(rank, ..)| *rank);
@@ -81,9 +81,9 @@ pub fn misfits<'a>(wanted: &[(&'a Demand<'a>, Effect)], nodes: &[Node<'a>]) -> V
     // Nodes only fill up, so a search for pods of one shape goes on where the last one ended.
     let mut cursors = HashMap::new();
     let mut unplaced = Vec::new();
-    for (_, demand, key, mut pods) in waiting {
-        let choice = &suited[&key];
-        let cursor = cursors.entry((key, &demand.per_pod)).or_insert(0);
+    for (_, demand, mut pods) in waiting {
+        let choice = &suited[&demand.constraints];
+        let cursor = cursors.entry((demand.constraints, &demand.per_pod)).or_insert(0);
         while pods > 0 && *cursor < choice.len() {
             let slot = &mut slots[choice[*cursor]];
             match slot.room(&demand.per_pod).min(pods) {
@@ -197,7 +197,7 @@ fn shortage(demand: &Demand, pods: u64, slots: Vec<Slot>) -> (String, String) {
         (_, all) => format!("no room is left for {pods} of its {all} pods of {pod} each; {left}"),
     };
     let name = |id: &&Id| match id.namespace == demand.model.id.namespace {
-        true => id.name.clone(),
+        true => id.name.to_string(),
         false => format!("{}/{}", id.namespace, id.name),
     };
     let fix = match to_stop(demand, pods, slots) {

@@ -36,8 +36,8 @@ pub fn barring_taint<'a>(spec: &Value, node: &'a Value) -> Option<&'a Value> {
 }
 
 /// Equal for specs that the same nodes suit.
-pub fn constraints(spec: &Value) -> String {
-    format!("{}{}{}", spec["nodeSelector"], required_terms(spec), spec["tolerations"])
+pub fn constraints(spec: &Value) -> [&Value; 3] {
+    [&spec["nodeSelector"], required_terms(spec), &spec["tolerations"]]
 }
 
 fn required_terms(spec: &Value) -> &Value {

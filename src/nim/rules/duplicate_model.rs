@@ -30,7 +30,7 @@ fn check(set: &Set) -> Vec<Finding> {
             !live
                 .owners()
                 .iter()
-                .any(|owner| owner["kind"] == *PIPELINE.name && owner["name"] == object.id.name)
+                .any(|owner| owner["kind"] == *PIPELINE.name && owner["name"] == *object.id.name)
         };
         let finding = if let Some(other) =
             members.insert(model.id.clone(), object).or_else(|| set.declared(&model.id))
