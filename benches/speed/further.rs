@@ -15,14 +15,13 @@ use crate::table::{Row, rival};
 use crate::trial::{self, Course, Outcome};
 use crate::{Tool, api, race};
 
-/// Room for the noise between two runs.
-const NOISE: f64 = 1.25;
-/// "No slower" and "no larger".
-const SAME: Goal = Within(NOISE);
+/// "No slower" and "no larger", with room for the noise between two runs.
+const SAME: Goal = Within(1.25);
 
 struct Aspect(&'static str, fn(&Outcome) -> &Figure);
 
 const COMMIT: Aspect = Aspect("commit", |it| &it.commit);
+const CPU: Aspect = Aspect("CPU for a commit", |it| &it.cpu);
 const EDIT: Aspect = Aspect("hand edit", |it| &it.edit);
 const FIRST_SYNC: Aspect = Aspect("first sync", |it| &it.first_sync);
 const MEMORY: Aspect = Aspect("peak memory", |it| &it.memory);
@@ -54,23 +53,28 @@ pub fn mixed(lab: &mut Lab, size: usize) -> Vec<Row> {
 pub fn large(lab: &mut Lab, size: usize) -> Vec<Row> {
     let (mut plain, course, count) = (baseline(lab, size), course(lab), 10 * size);
     let mut own = trial::run(&mut lab.site(Fleet::plain(count)), Agent::default(), course);
-    let mut floor = lab.with(Tool::Floor, |_| Outcome::default());
+    let mut floors = lab.with(Tool::Floor, |_| [Outcome::default(), Outcome::default()]);
     // In turns, so that a change in the machine's pace touches all alike, and never on a server that has just been full.
     (plain.first_sync, own.first_sync) = Default::default();
     for _ in 0..lab.args.runs {
         lab.close_cluster();
         plain.first_sync.add(race::first_sync(lab, size, |_| Agent::default()));
         own.first_sync.add(race::first_sync(lab, count, |_| Agent::default()));
-        if let Some(floor) = &mut floor {
+        if let Some([small, large]) = &mut floors {
             lab.close_cluster();
-            floor.first_sync.add(race::first_sync(lab, count, Floor::new));
+            small.first_sync.add(race::first_sync(lab, size, Floor::new));
+            large.first_sync.add(race::first_sync(lab, count, Floor::new));
         }
     }
     lab.close_cluster();
-    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0 * NOISE)), (MEMORY, Within(10.0))];
+    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0)), (MEMORY, Within(10.0)), (CPU, Free)];
     let what = "ten times the fleet";
     let mut rows = compare(what, count, &own, (&format!("plain, {size}"), Some(&plain)), aspects);
-    rows.extend(compare(what, count, &own, ("floor", floor.as_ref()), [(FIRST_SYNC, Free)]));
+    if let Some([small, large]) = &floors {
+        let name = format!("floor, {size}");
+        rows.extend(compare(what, count, &own, ("floor", Some(large)), [(FIRST_SYNC, Free)]));
+        rows.extend(compare("the floor of that", count, large, (&name, Some(small)), [(FIRST_SYNC, Free)]));
+    }
     rows
 }
 
