@@ -177,17 +177,16 @@ impl Syncer {
     }
 
     async fn recall(&mut self, revision: &str) -> Result<Option<&Report>> {
-        if self.journal.untold.contains(revision) {
+        let is_untold = self.journal.untold.contains(revision);
+        if is_untold || !self.journal.stored.iter().any(|report| report.commit == revision) {
             if let Some(report) = self.store.report(revision).await?.map(Arc::new) {
-                let known = Vec::from_iter(self.journal.stored.extract_if(.., |it| it.commit == revision));
-                if is_news(known.first().map(Arc::as_ref), &report) {
+                let known = self.journal.stored.extract_if(.., |it| it.commit == revision).next();
+                if is_untold && is_news(known.as_deref(), &report) {
                     self.announce(&report).await;
                 }
                 self.journal.stored.push(report);
             }
             self.journal.untold.remove(revision);
-        } else if !self.journal.stored.iter().any(|report| report.commit == revision) {
-            self.journal.stored.extend(self.store.report(revision).await?.map(Arc::new));
         }
         Ok(self.journal.stored.iter().map(Arc::as_ref).find(|report| report.commit == revision))
     }
