@@ -53,6 +53,7 @@ impl Agent {
             board.clear(Fault::Sync);
             tokio::select! {
                 () = feed.next() => {}
+                _ = syncer.lookout.keep_up() => {}
                 () = async { tokio::join!(syncer.mirror.wait(), sleep(PAUSE)); } => drop(syncer.mirror.take_changed()),
             }
         }

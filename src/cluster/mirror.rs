@@ -97,8 +97,9 @@ impl Mirror {
         }
     }
 
+    /// Metadata serves only to tell of changes, so its watches start at once.
     pub fn of_metadata(cluster: Cluster) -> Self {
-        Self { only_metadata: true, ..Self::new(cluster) }
+        Self { only_metadata: true, is_watching: watch::Sender::new(true), ..Self::new(cluster) }
     }
 
     /// Sets what is kept of the objects that arrive from now on.
@@ -145,6 +146,10 @@ impl Mirror {
         self.followed.remove(kind);
         self.begun.remove(kind);
         self.live.forget_kind(kind);
+    }
+
+    pub fn follows(&self, kind: &Kind) -> bool {
+        self.followed.contains_key(kind)
     }
 
     /// The kinds of which some objects could not be listed.

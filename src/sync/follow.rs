@@ -82,14 +82,21 @@ impl Syncer {
             .map_or(Ok(()), |error| Err(error.clone().into()))
     }
 
-    /// Sets what the mirror keeps. Returns what it must follow, and the record as it would be with this commit.
+    /// The record as it would be with this commit.
+    pub(super) fn scope(&self, desired: &Desired) -> Record {
+        let (mut scope, commits) =
+            (self.store.record.clone(), self.enforced.as_deref().into_iter().chain([desired]));
+        scope.cover(commits.flat_map(Desired::samples).map(|object| &object.id));
+        scope.namespaces.retain(|namespace| self.allows_namespace(namespace));
+        scope
+    }
+
+    /// Sets what the mirror keeps. Returns what it must follow, and the scope of that.
     fn aim(&mut self, desired: &Desired, related: &[Kind]) -> (Vec<Want>, Record) {
         // The commit in force stays so if this one fails.
         let enforced = self.enforced.clone();
         let commits = || enforced.as_deref().into_iter().chain([desired]);
-        let mut scope = self.store.record.clone();
-        scope.cover(commits().flat_map(Desired::samples).map(|object| &object.id));
-        scope.namespaces.retain(|namespace| self.allows_namespace(namespace));
+        let scope = self.scope(desired);
         let edits = enforced.as_ref().and_then(|enforced| desired.edits_of(enforced));
         let of_edits = edits.map(|edits| Interest::new(&self.store.set, &scope, edits.into_iter()));
         let interest = match self.interest.clone().zip(of_edits) {

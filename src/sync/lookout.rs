@@ -1,15 +1,17 @@
 //! Tells which objects outside the set have changed since they were read, so that a commit need not read the rest again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Mirror, Want};
 use crate::manifest::{Id, Json, Kind, Live};
+use crate::nim;
+use crate::plan::Record;
 
 pub struct Lookout {
-    /// Holds their versions. It asks only for metadata, so no other Secret's data crosses the wire.
+    /// Holds their versions. It asks only for metadata, since others of their kind may be many and large.
     mirror: Mirror,
     /// Those that were read.
     ids: BTreeSet<Id>,
@@ -17,7 +19,9 @@ pub struct Lookout {
 
 impl Lookout {
     pub(super) fn new(cluster: Cluster) -> Self {
-        Self { mirror: Mirror::of_metadata(cluster), ids: BTreeSet::new() }
+        let mut mirror = Mirror::of_metadata(cluster);
+        mirror.keep(Arc::new(|_| None));
+        Self { mirror, ids: BTreeSet::new() }
     }
 
     /// Whether `live` has the object, or its absence, as the cluster does. Without a watch it never says so.
@@ -39,20 +43,28 @@ impl Lookout {
         stale
     }
 
-    /// Must come before they are read, so that no change falls between the read and the watch.
-    pub(super) async fn watch(&mut self, cluster: &Cluster, ids: &BTreeSet<&Id>) {
-        let all = BTreeSet::from_iter(self.ids.iter().chain(ids.iter().copied()).cloned());
-        let mut homes = BTreeMap::<&Kind, BTreeSet<String>>::new();
-        for id in &all {
-            homes.entry(&id.kind).or_default().insert(id.namespace.to_string());
-        }
-        let want = |(kind, namespaces): (_, BTreeSet<_>)| {
-            let resource = cluster.resource(kind).ok()?;
-            Some(Want { resource, everywhere: namespaces.len() > 1, namespaces, labels: None })
+    /// Must come before the `new` ones are read, so that no change falls between the read and the watch.
+    /// It covers the whole set's `scope`, so that a model which starts later costs no list.
+    pub(super) async fn watch(&mut self, cluster: &Cluster, scope: &Record, new: &BTreeSet<&Id>) {
+        let all = || self.ids.iter().chain(new.iter().copied());
+        let mut kinds = BTreeSet::from_iter(all().map(|id| id.kind.clone()));
+        kinds.extend(scope.kinds.iter().any(nim::declares_models).then_some(Kind::SECRET));
+        let namespaces = &scope.namespaces;
+        let want = |kind| {
+            let resource = cluster.resource(kind).ok().filter(|_| !namespaces.is_empty())?;
+            Some(Want {
+                resource,
+                everywhere: namespaces.len() > 1,
+                namespaces: namespaces.clone(),
+                labels: None,
+            })
         };
-        let wants = homes.into_iter().filter_map(want).collect();
-        self.mirror.keep(Arc::new(move |object| all.contains(&Id::of(&object)).then(|| version(&object))));
-        self.mirror.follow(wants).await;
+        if !new.is_empty() {
+            let all = BTreeSet::from_iter(all().cloned());
+            self.mirror
+                .keep(Arc::new(move |object| all.contains(&Id::of(&object)).then(|| version(&object))));
+        }
+        self.mirror.follow(kinds.iter().filter_map(want).collect()).await;
     }
 
     /// Takes in what a read found, if it found out.

@@ -27,9 +27,11 @@ impl Syncer {
         open: &[Arc<Object>],
         was_following: bool,
     ) -> Result<Unseen> {
-        let (live, set) = (&self.mirror.live, &self.store.set);
+        let (mirror, set, scope) = (&self.mirror, &self.store.set, self.scope(desired));
+        let live = &mirror.live;
         let is_known = |id: &Id| match live.get(id) {
-            Some(object) if set.labels(object) => true,
+            // Controllers copy the label, also to kinds that the set has none of.
+            Some(object) if set.labels(object) => mirror.follows(&id.kind),
             _ => Interest::keeps_all(&id.kind) && live.sees(&id.kind, &id.namespace),
         };
         let strangers: Vec<Id> =
@@ -38,8 +40,8 @@ impl Syncer {
         let stale = self.lookout.take_stale(live);
         let mut needed = self.memos.doubts.references(desired, &stale);
         needed.retain(|id| !is_known(id) && desired.get(id).is_none() && !self.lookout.vouches_for(id, live));
-        if self.options.heal && !needed.is_empty() {
-            self.lookout.watch(&self.cluster, &needed).await;
+        if self.options.heal {
+            self.lookout.watch(&self.cluster, &scope, &needed).await;
         }
 
         let (members, references) =
@@ -49,12 +51,16 @@ impl Syncer {
             if self.mirror.live.lacks(&id) != matches!(found, Ok(None)) {
                 self.memos.doubts.note_move(&id);
             }
+            // Without the right to read it, asking with each commit would gain nothing.
+            let is_readable = !found.as_ref().is_err_and(Error::is_denied);
             match found {
                 Ok(Some(object)) => self.mirror.insert(without_values(object)),
                 Ok(None) => self.mirror.live.mark_absent(id.clone()),
                 Err(_) => self.mirror.live.forget(&id),
             }
-            self.lookout.note_read(&id, &self.mirror.live);
+            if is_readable {
+                self.lookout.note_read(&id, &self.mirror.live);
+            }
         }
         let is_adopting = members.iter().any(|(_, found)| matches!(found, Ok(Some(_))));
         if is_adopting && was_following {

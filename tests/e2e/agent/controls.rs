@@ -109,6 +109,13 @@ fn a_dry_run_tells_what_it_would_do_and_writes_nothing() {
     project.publish(&[&llama(1)]);
     agent.wait_for_log("would create");
     agent.wait_for_log("would delete");
+    NEW.delete("Secret", &project.namespace, "ngc-secret");
+    let mut numbers = 2..;
+    sandbox::wait_until("a commit's diff to tell of the Secret", || {
+        let commit = project.publish(&[&llama(1), &settings(&numbers.next().unwrap().to_string())]);
+        agent.wait_for_log(&commit[..7]);
+        agent.log().contains("ngc-secret does not exist")
+    });
     assert_eq!(agent.get("/readyz").0, 200);
     assert_eq!(NEW.requests(&install.user).into_iter().find(|it| it.is_write()), None);
 }

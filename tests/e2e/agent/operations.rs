@@ -1,6 +1,9 @@
 //! What the agent costs, and what it tells those who run it.
 
-use nimsync::manifest::{Json, Kind};
+use std::collections::BTreeSet;
+
+use nimsync::manifest::{Json, Kind, PART_OF};
+use nimsync::plan::Set;
 use serde_json::{Value, json};
 
 use super::{Install, llama, settings};
@@ -31,6 +34,22 @@ fn a_one_model_commit_takes_eight_requests_and_idling_takes_none() {
 }
 
 #[test]
+fn starting_the_first_model_lists_nothing() {
+    let project = Project::new(&NEW);
+    let first = project.publish(&[&llama(0)]);
+    let install = Install::new(&project, json!({}));
+    let _agent = install.start();
+    project.wait_for_state(&first, "ready");
+    install.wait_out_a_quiet_spell();
+
+    let before = install.requests().len();
+    project.wait_for_state(&project.publish(&[&llama(1)]), "ready");
+    let reads = install.requests().into_iter().skip(before).filter(|it| !it.is_write());
+    let reads = BTreeSet::from_iter(reads.map(|it| format!("{} {}", it.verb, it.name)));
+    assert_eq!(Vec::from_iter(reads), ["get ngc-api-secret", "get ngc-secret"]);
+}
+
+#[test]
 fn a_secret_outside_the_set_is_read_again_only_once_it_has_changed() {
     let project = Project::new(&NEW);
     let install = Install::new(&project, json!({"namespaces": [project.namespace]}));
@@ -44,6 +63,9 @@ fn a_secret_outside_the_set_is_read_again_only_once_it_has_changed() {
             Vec::from_iter(reads.map(|it| it.name)),
         )
     };
+    // As on a Secret that a member's controller made.
+    let set = Set::new(&project.namespace, &project.state_namespace());
+    NEW.patch("Secret", &project.namespace, "ngc-secret", json!({"metadata": {"labels": {PART_OF: set.id}}}));
     let first = project.publish(&[&llama(1), &settings("1")]);
     let _agent = install.start();
     project.wait_for_state(&first, "ready");
