@@ -19,6 +19,7 @@ mod inspect;
 mod journal;
 mod leaving;
 mod logs;
+mod look_up;
 mod lookout;
 mod memo;
 mod monitor;

@@ -113,6 +113,31 @@ pub fn crowd(lab: &mut Lab, size: usize) -> Vec<Row> {
     compare(&what, size, &own, ("plain", Some(&plain)), aspects)
 }
 
+pub fn confined(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let (plain, course) = (baseline(lab, size), course(lab));
+    let mut site = lab.site(Fleet::plain(size));
+    let (cluster, name) = (site.cluster, site.namespace.clone());
+    cluster.apply(&name, r#"{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "nimsync"}}"#);
+    for namespace in [&name, "nimsync"] {
+        let user = format!("--user={name}");
+        cluster.kubectl(&[
+            "create",
+            "rolebinding",
+            &name,
+            "--clusterrole=cluster-admin",
+            &user,
+            "-n",
+            namespace,
+        ]);
+    }
+    site.user = cluster.user(&name);
+    let own = trial::run(&mut site, Agent::default(), course);
+    let aspects = [(COMMIT, Free), (CPU, Free), (FIRST_SYNC, Free), (MEMORY, Free)];
+    let mut rows = compare("confined", size, &own, ("plain", Some(&plain)), aspects);
+    rows.push(Row::new("confined: requests for a commit", size, &own.requests).at_most(8.0));
+    rows
+}
+
 pub fn far(lab: &mut Lab, size: usize) -> Vec<Row> {
     let course = course(lab);
     let proxy = Proxy::start(lab.cluster().port(), Duration::from_millis(30));

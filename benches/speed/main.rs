@@ -86,6 +86,8 @@ enum Group {
     Helm,
     /// An operator that writes 100 statuses a second
     Busy,
+    /// An agent with rights in its own namespaces only
+    Confined,
     /// An API server 30 ms away
     Far,
     /// Services, caches, ConfigMaps and Secrets
@@ -111,6 +113,7 @@ impl Group {
             Self::Kustomize => further::kustomize,
             Self::Helm => further::helm,
             Self::Busy => further::busy,
+            Self::Confined => further::confined,
             Self::Far => further::far,
             Self::Mixed => further::mixed,
             Self::Large => further::large,

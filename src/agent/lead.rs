@@ -157,7 +157,7 @@ impl Agent {
         if syncer.store.record.suspended.is_some() {
             return Ok(true);
         }
-        if syncer.platform.is_unwatchable {
+        if syncer.platform.has_changed_unwatched(&syncer.cluster).await {
             syncer.relearn().await?;
         }
         let mut outcome = Ok(true);

@@ -284,10 +284,10 @@ pub const RULES: &[Explanation] = &[
     ),
     rule(
         "not-visible",
-        "Some kind could not be listed.",
+        "Some kind could not be read.",
         "Without nodes and all pods, the GPU capacity is unknown; without pods or Events, a failure's cause \
-         is less exact. Members of a kind whose API is down are neither compared nor deleted until it is \
-         back.",
+         is less exact; without Secrets, nothing tells that one is missing. Members of a kind whose API is \
+         down are neither compared nor deleted until it is back.",
     ),
     rule(
         "mass-deletion",

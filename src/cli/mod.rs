@@ -30,6 +30,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::manifest::redact;
 
@@ -128,6 +129,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, common: args::Common) -> Result<bool> {
+    // Without cluster-wide rights, each namespace takes some 17 connections. Where this fails, the limit stands.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     crate::source::init()?;
     crate::tls::init();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;

@@ -145,6 +145,11 @@ impl Cluster {
         Ok(self.json::<Value>(Call::get("/version")).await?["gitVersion"].text().to_owned())
     }
 
+    /// Changes with any of the OpenAPI documents, whose hashes it holds.
+    pub async fn published_index(&self) -> Result<Vec<u8>, Error> {
+        self.send(Call::get("/openapi/v3")).await
+    }
+
     /// A custom kind's CRD, rebuilt from the OpenAPI document, which every user may read.
     pub async fn published_definition(&self, resource: &Resource) -> Result<Value, Error> {
         let Resource { kind, api_version, is_namespaced, .. } = resource;

@@ -11,9 +11,10 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::leaving::Leaving;
+use super::look_up::look_up;
 use super::predict::without_usurpers;
 use super::preview::{Step, Way};
-use super::survey::{Unseen, look_up};
+use super::survey::Unseen;
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::cluster::{Cluster, Error, Mode, concurrently};

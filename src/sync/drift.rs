@@ -3,8 +3,8 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::look_up::look_up;
 use super::preview::{Step, Way};
-use super::survey::look_up;
 use super::track::Standing;
 use super::{Desired, Syncer};
 use crate::manifest::{FieldPath, Id, redact};

@@ -156,13 +156,14 @@ impl Syncer {
         related.filter(|kind| !Interest::keeps_all(kind)).for_each(|kind| self.mirror.unfollow(kind));
     }
 
-    /// Says what could not be listed, and so is missing from the checks, the verdicts or the deletions.
+    /// Says what could not be read, and so is missing from the checks, the verdicts or the deletions.
     pub(super) fn blind_spots(&self) -> Vec<Finding> {
         let (denied, failed): (Vec<_>, Vec<_>) = self.mirror.gaps().partition(|(_, error)| error.is_denied());
-        let kinds = denied.iter().map(|(kind, _)| &*kind.name).collect::<Vec<_>>().join(", ");
+        let kinds = denied.iter().map(|(kind, _)| *kind).chain(&self.lookout.unseen);
+        let kinds = Vec::from_iter(BTreeSet::from_iter(kinds).iter().map(|kind| &*kind.name)).join(", ");
         let denied = Finding::note(
             "not-visible",
-            format!("nimsync may not list these kinds, and judges without them: {kinds}"),
+            format!("nimsync may not read these kinds, and judges without them: {kinds}"),
         );
         let discovery = self.cluster.discovery();
         let stale = self

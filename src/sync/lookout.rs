@@ -15,13 +15,15 @@ pub struct Lookout {
     mirror: Mirror,
     /// Those that were read.
     ids: BTreeSet<Id>,
+    /// The kinds of those of which the read found out nothing. They are stale, so each pass tries again.
+    pub(super) unseen: BTreeSet<Kind>,
 }
 
 impl Lookout {
     pub(super) fn new(cluster: Cluster) -> Self {
         let mut mirror = Mirror::of_metadata(cluster);
         mirror.keep(Arc::new(|_| None));
-        Self { mirror, ids: BTreeSet::new() }
+        Self { mirror, ids: BTreeSet::new(), unseen: BTreeSet::new() }
     }
 
     /// Whether `live` has the object, or its absence, as the cluster does. Without a watch it never says so.
@@ -40,6 +42,7 @@ impl Lookout {
         self.mirror.catch_up();
         let stale = BTreeSet::from_iter(self.ids.iter().filter(|id| !self.vouches_for(id, live)).cloned());
         self.ids.retain(|id| !stale.contains(id));
+        self.unseen.clear();
         stale
     }
 
@@ -72,7 +75,8 @@ impl Lookout {
         self.ids.insert(id.clone());
         match live.get(id) {
             Some(object) => self.mirror.insert(version(object)),
-            None => self.mirror.live.forget(id),
+            None if live.lacks(id) => self.mirror.live.forget(id),
+            None => drop(self.unseen.insert(id.kind.clone())),
         }
     }
 

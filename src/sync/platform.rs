@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::{join_all, try_join_all};
 use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::Commit;
 use crate::check::Schemas;
@@ -20,8 +21,8 @@ pub struct Platform {
     /// Deployments that may be the operator; none until they were asked for.
     operators: Option<Vec<Value>>,
     pub kubernetes: Option<(u32, u32)>,
-    /// Some CRD could be read only through the OpenAPI document, so no watch tells of its changes.
-    pub is_unwatchable: bool,
+    /// The OpenAPI index from before any CRD had to be read through it. No watch tells of such a CRD's changes.
+    published: OnceCell<Vec<u8>>,
 }
 
 impl Platform {
@@ -31,7 +32,7 @@ impl Platform {
         let service = nim::SERVICE;
         let custom = kinds.iter().copied().filter(|kind| kind.is_custom()).chain(has_nim.then_some(&service));
         let missing: BTreeSet<_> = custom.filter(|kind| !self.crds.contains_key(kind)).collect();
-        let crds = try_join_all(missing.iter().map(|kind| read_crd(cluster, kind)));
+        let crds = try_join_all(missing.iter().map(|kind| read_crd(cluster, kind, &self.published)));
         let operators = async {
             if !has_nim || self.operators.is_some() {
                 return Ok(None);
@@ -44,7 +45,6 @@ impl Platform {
         };
         let (crds, operators) = tokio::try_join!(crds, operators)?;
         for (kind, crd) in missing.into_iter().zip(crds) {
-            self.is_unwatchable |= crd.as_ref().is_some_and(|crd| crd.uid().is_empty());
             self.crds.insert(kind.clone(), crd);
         }
         if let Some((deployments, version)) = operators {
@@ -52,6 +52,12 @@ impl Platform {
             self.kubernetes = version.as_deref().and_then(major_and_minor);
         }
         Ok(())
+    }
+
+    /// Whether a CRD may have changed of which [`Self::upgrades`] would not speak.
+    pub async fn has_changed_unwatched(&self, cluster: &Cluster) -> bool {
+        let Some(index) = self.published.get() else { return false };
+        !cluster.published_index().await.is_ok_and(|now| now == *index)
     }
 
     pub fn schemas(&self, given: &[Arc<Value>], commit: &Commit) -> Schemas {
@@ -114,14 +120,22 @@ fn operator_query(cluster: &Cluster) -> Result<Query, Error> {
     Ok(Query::new(cluster.resource(&Kind::DEPLOYMENT)?, "").labelled(OPERATOR_SELECTOR))
 }
 
-async fn read_crd(cluster: &Cluster, kind: &Kind) -> Result<Option<Arc<Value>>, Error> {
+async fn read_crd(
+    cluster: &Cluster,
+    kind: &Kind,
+    index: &OnceCell<Vec<u8>>,
+) -> Result<Option<Arc<Value>>, Error> {
     let Ok(resource) = cluster.resource(kind) else { return Ok(None) };
+    let published = async {
+        index.get_or_try_init(|| cluster.published_index()).await?;
+        cluster.published_definition(&resource).await
+    };
     let crd = match cluster.find(&Kind::CRD.id("", &resource.qualified())).await {
-        Err(error) if error.is_denied() => unless_forbidden(cluster.published_definition(&resource).await)?,
+        Err(error) if error.is_denied() => unless_forbidden(published.await)?,
         found => found?,
     };
     Ok(crd.map(|mut crd| {
-        crd["metadata"] = json!({"name": crd.name(), "uid": crd.uid()});
+        crd["metadata"] = json!({"name": crd.name()});
         Schemas::lean(crd)
     }))
 }

@@ -1,20 +1,16 @@
 //! Reads the objects that a commit touches or needs, and that no watch brings.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::StreamExt;
-use futures::future::join_all;
 use serde_json::Value;
 
+use super::look_up::{Answer, look_up, read_each};
 use super::{Desired, Syncer};
-use crate::cluster::{Cluster, Error, Query, Resource, concurrently};
-use crate::manifest::{Id, Kind, Object};
+use crate::cluster::Error;
+use crate::manifest::{Id, Object};
 use crate::plan::Interest;
-
-/// Up to this many objects of a kind are asked for by name, and more with one list.
-const FEW: usize = 4;
 
 /// Objects of which it is not known whether they exist, each with the reason.
 pub type Unseen = BTreeMap<Id, Error>;
@@ -45,22 +41,18 @@ impl Syncer {
         }
 
         let (members, references) =
-            tokio::join!(look_up(&self.cluster, &strangers), look_up(&self.cluster, needed));
+            tokio::join!(look_up(&self.cluster, &strangers), read_each(&self.cluster, needed));
         for (id, found) in references {
             // No stamp tells when an absence becomes known, or unknown.
             if self.mirror.live.lacks(&id) != matches!(found, Ok(None)) {
                 self.memos.doubts.note_move(&id);
             }
-            // Without the right to read it, asking with each commit would gain nothing.
-            let is_readable = !found.as_ref().is_err_and(Error::is_denied);
             match found {
                 Ok(Some(object)) => self.mirror.insert(without_values(object)),
                 Ok(None) => self.mirror.live.mark_absent(id.clone()),
                 Err(_) => self.mirror.live.forget(&id),
             }
-            if is_readable {
-                self.lookout.note_read(&id, &self.mirror.live);
-            }
+            self.lookout.note_read(&id, &self.mirror.live);
         }
         let is_adopting = members.iter().any(|(_, found)| matches!(found, Ok(Some(_))));
         if is_adopting && was_following {
@@ -70,7 +62,7 @@ impl Syncer {
         self.take_found(members)
     }
 
-    pub(super) fn take_found(&mut self, answers: Vec<(Id, Result<Option<Value>, Error>)>) -> Result<Unseen> {
+    pub(super) fn take_found(&mut self, answers: Vec<Answer>) -> Result<Unseen> {
         let mut unseen = Unseen::new();
         for (id, found) in answers {
             match found {
@@ -92,44 +84,4 @@ fn without_values(mut object: Value) -> Value {
         values.for_each(|(_, value)| *value = "".into());
     }
     object
-}
-
-/// Reads objects that no watch brings, since they lack the set's label.
-pub(super) async fn look_up<'a>(
-    cluster: &Cluster,
-    ids: impl IntoIterator<Item = &'a Id>,
-) -> Vec<(Id, Result<Option<Value>, Error>)> {
-    let mut by_kind = BTreeMap::<&Kind, Vec<&Id>>::new();
-    ids.into_iter().for_each(|id| by_kind.entry(&id.kind).or_default().push(id));
-    let kinds = by_kind.into_iter().map(|(kind, ids)| async move {
-        match cluster.resource(kind) {
-            Ok(resource) => look_up_kind(cluster, resource, &ids).await,
-            Err(error) if cluster.discovery().is_stale(kind) => {
-                ids.into_iter().map(|id| (id.clone(), Err(error.clone()))).collect()
-            }
-            Err(_) => ids.into_iter().map(|id| (id.clone(), Ok(None))).collect(),
-        }
-    });
-    join_all(kinds).await.into_iter().flatten().collect()
-}
-
-async fn look_up_kind(
-    cluster: &Cluster,
-    resource: Resource,
-    ids: &[&Id],
-) -> Vec<(Id, Result<Option<Value>, Error>)> {
-    if ids.len() > FEW {
-        let namespace = Some(&*ids[0].namespace).filter(|first| ids.iter().all(|id| id.namespace == *first));
-        let wanted: HashSet<Id> = ids.iter().copied().cloned().collect();
-        let keep = Arc::new(move |object: Value| wanted.contains(&Id::of(&object)).then_some(object));
-        if let Ok(found) =
-            cluster.list_keeping(Query::new(resource.clone(), namespace.unwrap_or_default()), keep).await
-        {
-            let mut found: BTreeMap<_, _> =
-                found.into_iter().map(|object| (Id::of(&object), object)).collect();
-            return ids.iter().map(|&id| (id.clone(), Ok(found.remove(id)))).collect();
-        }
-    }
-    let get = async |id: &Id| (id.clone(), cluster.get(&resource, &id.namespace, &id.name).await);
-    concurrently(ids.iter().map(|id| get(id))).collect().await
 }

@@ -75,6 +75,18 @@ fn a_quiet_sync_lists_each_kind_once_and_asks_for_no_object() {
 }
 
 #[test]
+fn however_many_secrets_the_models_name_no_other_is_read() {
+    let project = Project::new(&NEW);
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let models = names.map(|name| service(name, json!({"authSecret": name})));
+    project.publish(&models.each_ref().map(String::as_str));
+    project.run(&["diff"]).exits(1).says("/f does not exist");
+    let reads = NEW.requests(&project.user).into_iter().filter(|it| it.resource == "secrets");
+    let reads = BTreeSet::from_iter(reads.map(|it| it.name));
+    assert_eq!(Vec::from_iter(reads), [&names[..], &["ngc-secret"]].concat());
+}
+
+#[test]
 fn writes_go_in_tiers_and_deletions_last() {
     let project = Project::new(&NEW);
     project.sync(&[&service("old", json!({})), &note("leaving")]);

@@ -3,10 +3,13 @@
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Run, nimsync};
+use crate::support::manifests::service;
+use crate::support::{NEW, Project, Run, nimsync};
 
 const HEAD: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n";
 
@@ -105,4 +108,15 @@ fn files_as_people_save_them_render_like_clean_ones() {
         let run = render("a.yaml", bytes).says("a.yaml").says("UTF-8");
         assert!(run.code != 0 && run.out.is_empty(), "{run}");
     }
+}
+
+#[test]
+fn a_low_soft_limit_of_open_files_stops_no_sync() {
+    let project = Project::new(&NEW);
+    project.publish(&[&service("llama", json!({}))]);
+    let sync = project.command(&["sync", "--timeout=30s"]);
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"ulimit -S -n 10 && exec "$0" "$@""#]).arg(sync.get_program()).args(sync.get_args());
+    shell.env_clear().envs(sync.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Run::of(shell.current_dir(project.repo.path())).exits(0);
 }

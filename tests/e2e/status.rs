@@ -174,7 +174,7 @@ fn a_user_who_may_only_read_the_sets_namespaces_gets_an_answer() {
 
     grant(&project.namespace, "models", "nimservices,nimcaches,deployments,pods,events,pvc");
     wait_until("the role to count", || run().code == 0);
-    let answer = run().says("1/1").says("may not list").says("Secret").says("the nodes cannot be seen");
+    let answer = run().says("1/1").says("may not read").says("Secret").says("the nodes cannot be seen");
     assert!(answer.out.starts_with("ready"), "{answer}");
 }
 

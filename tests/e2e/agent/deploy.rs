@@ -112,15 +112,39 @@ fn a_kind_that_is_not_granted_fails_its_commit_until_it_is() {
     project.wait_for_state(&commit, "ready");
 }
 
+#[track_caller]
+fn says(report: &Value, rule: &str, words: &str) {
+    let found = items(&report["findings"]).find(|it| it["rule"] == rule);
+    assert!(found.is_some_and(|it| it["message"].as_str().unwrap().contains(words)), "{report}");
+}
+
+#[test]
+fn secrets_that_may_not_be_read_are_said_to_be_unchecked_until_they_may() {
+    let project = Project::new(&NEW);
+    let first = project.publish(&[&llama(1), &settings("1")]);
+    let install = Install::new(
+        &project,
+        json!({"rbac": {"kinds": [{"apiGroups": [""], "resources": ["configmaps"]}]}}),
+    );
+    let _agent = install.start();
+    says(&project.wait_for_state(&first, "ready"), "not-visible", "Secret");
+
+    NEW.delete("Secret", &project.namespace, "ngc-secret");
+    Install::new(&project, json!({}));
+    let account = format!("--as=system:serviceaccount:{}:nimsync", project.state_namespace());
+    sandbox::wait_until("the right", || {
+        NEW.try_kubectl(&["auth", "can-i", "get", "secrets", &account], "").is_ok()
+    });
+    let report = project.wait_for_state(&project.publish(&[&llama(1), &settings("2")]), "ready");
+    says(&report, "missing-secret", "ngc-secret");
+    assert!(items(&report["findings"]).all(|it| it["rule"] != "not-visible"), "{report}");
+}
+
 #[test]
 fn a_confined_agent_says_what_it_cannot_see_and_stays_inside() {
     let project = Project::new(&NEW);
     let first = project.publish(&[&llama(1)]);
     let _agent = Install::new(&project, json!({"namespaces": [project.namespace]})).start();
-    let says = |report: &Value, rule: &str, words: &str| {
-        let found = items(&report["findings"]).find(|it| it["rule"] == rule);
-        assert!(found.is_some_and(|it| it["message"].as_str().unwrap().contains(words)), "{report}");
-    };
     says(&project.wait_for_state(&first, "ready"), "not-visible", "Node");
 
     let outside = object("v1", "ConfigMap", "outside", json!({"metadata": {"namespace": "default"}}));

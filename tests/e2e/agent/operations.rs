@@ -12,10 +12,19 @@ use crate::support::{NEW, Project};
 
 #[test]
 fn a_one_model_commit_takes_eight_requests_and_idling_takes_none() {
+    commit_and_idle(|_| json!({}));
+}
+
+#[test]
+fn a_commit_takes_eight_requests_without_cluster_wide_rights_too() {
+    commit_and_idle(|project| json!({"namespaces": [project.namespace]}));
+}
+
+fn commit_and_idle(values: fn(&Project) -> Value) {
     let project = Project::new(&NEW);
     let others = ["a", "b", "c"].map(|name| service(name, json!({"replicas": 0}))).join("\n---\n");
     let first = project.publish(&[&llama(1), &others, &settings("1")]);
-    let install = Install::new(&project, json!({}));
+    let install = Install::new(&project, values(&project));
     let agent = install.start();
     project.wait_for_state(&first, "ready");
     install.wait_out_a_quiet_spell();

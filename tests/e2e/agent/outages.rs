@@ -110,3 +110,23 @@ fn the_agent_outlasts_the_api_server_and_notices_an_operator_upgrade() {
     cluster.upgrade_operator("3.1.2");
     wait_for(&project, "NIMService", "llama", |it| it["spec"]["replicas"] == 0);
 }
+
+#[test]
+fn a_confined_agent_notices_an_operator_upgrade_with_a_commit() {
+    let cluster = Cluster::start(Options::operator("3.0.1"));
+    let project = Project::new(&cluster);
+    let first = project.publish(&[&settings("1"), &llama(0)]);
+    let _agent = Install::new(&project, json!({"namespaces": [project.namespace]})).start();
+    project.wait_for_state(&first, "ready");
+    let is_native = || project.get("NIMService", "llama").unwrap()["spec"]["replicas"] == 0;
+    assert!(!is_native());
+
+    cluster.upgrade_operator("3.1.2");
+    // The server takes a moment to publish the new CRDs.
+    let mut numbers = 2..;
+    sandbox::wait_until("a commit to be applied for the new operator", || {
+        let commit = project.publish(&[&settings(&numbers.next().unwrap().to_string()), &llama(0)]);
+        project.wait_for_state(&commit, "ready");
+        is_native()
+    });
+}
