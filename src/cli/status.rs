@@ -132,7 +132,10 @@ async fn latest(syncer: &mut Syncer, commit: &str) -> Result<Option<Report>> {
     match syncer.store.report(revision).await? {
         // After `sync --no-wait`, nobody stores the verdict.
         Some(stored) if stored.state == State::Progressing && stored.commit == applied => {
-            syncer.inspect(&stored).await.map(Some)
+            let now = syncer.inspect(&stored).await?;
+            // What the commit's checks could not see still holds, whatever this user can.
+            let unseen = stored.findings.into_iter().filter(|finding| !now.findings.contains(finding));
+            Ok(Some(Report { findings: now.findings.iter().cloned().chain(unseen).collect(), ..now }))
         }
         stored => Ok(stored),
     }

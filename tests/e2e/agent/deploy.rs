@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::install::{DEPLOY, Install, helm, items, template};
 use super::{llama, settings};
-use crate::support::manifests::object;
+use crate::support::manifests::{object, service};
 use crate::support::{NEW, Project, Run};
 
 fn values(more: Value) -> Value {
@@ -146,6 +146,11 @@ fn a_confined_agent_says_what_it_cannot_see_and_stays_inside() {
     let first = project.publish(&[&llama(1)]);
     let _agent = Install::new(&project, json!({"namespaces": [project.namespace]})).start();
     says(&project.wait_for_state(&first, "ready"), "not-visible", "Node");
+
+    // Until the verdict is stored, `status` judges by its own user's rights.
+    let slow = project.publish(&[&service("llama", json!({"image": {"tag": "1.0.0-slow-600"}}))]);
+    project.wait_for_state(&slow, "progressing");
+    says(&project.run(&["status", &slow, "-o", "json"]).exits(1).json(), "not-visible", "Node");
 
     let outside = object("v1", "ConfigMap", "outside", json!({"metadata": {"namespace": "default"}}));
     let report = project.wait_for_state(&project.publish(&[&llama(1), &outside]), "failed");
