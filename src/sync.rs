@@ -58,7 +58,7 @@ pub use platform::Platform;
 pub use review::Proposal;
 
 use crate::check::{Schemas, has_errors};
-use crate::cluster::{Cluster, Mirror, Store};
+use crate::cluster::{Cluster, Form, Mirror, Store};
 use crate::manifest::Id;
 use crate::nim::{Operator, Version};
 use crate::plan::{Interest, Set};
@@ -86,6 +86,13 @@ pub struct Options {
     pub partial_view: bool,
     /// It will look again, so a fault that is there at first sight still gets its grace.
     pub is_patient: bool,
+}
+
+impl Options {
+    /// A command waits for its lists, and an agent lives with a limit on its memory.
+    fn mirror(&self, cluster: &Cluster) -> Mirror {
+        Mirror::new(cluster.clone(), if self.heal { Form::SmallPages } else { Form::Whole })
+    }
 }
 
 pub struct Syncer {
@@ -121,7 +128,7 @@ impl Syncer {
 
     pub fn new(store: Store, cluster: Cluster, options: Options) -> Self {
         Self {
-            mirror: Mirror::new(cluster.clone()),
+            mirror: options.mirror(&cluster),
             lookout: lookout::Lookout::new(cluster.clone()),
             platform: Platform::default(),
             cluster,

@@ -93,10 +93,14 @@ pub fn busy(lab: &mut Lab, size: usize) -> Vec<Row> {
 pub fn crowd(lab: &mut Lab, size: usize) -> Vec<Row> {
     let (plain, course, count) = (baseline(lab, size), course(lab), 10 * size);
     let mut site = lab.site(Fleet::plain(size));
+    // They bring a pod to about 8 KB, as in a real cluster.
+    let env =
+        Vec::from_iter((0..50).map(|n| json!({"name": format!("SETTING_{n}"), "value": "x".repeat(50)})));
     // In the fleet's own namespace, where no narrower watch can avoid them.
     let strangers = (0..count).flat_map(|index| {
         let metadata = json!({"name": format!("web-{index}"), "labels": {"app": "web"}});
-        let pod = json!({"schedulerName": "none", "containers": [{"name": "web", "image": "example.com/web:1"}]});
+        let container = json!({"name": "web", "image": "example.com/web:1", "env": env});
+        let pod = json!({"schedulerName": "none", "containers": [container]});
         [
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}),
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(1000)}}),

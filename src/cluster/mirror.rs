@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{Cluster, Error, Keep, Query, Resource, Update};
+use super::{Cluster, Error, Form, Keep, Query, Resource, Update};
 use crate::manifest::{Id, Json, Kind, Live};
 
 /// For how long a list serves that no watch follows.
@@ -32,7 +32,7 @@ pub struct Mirror {
     pub live: Live,
     cluster: Cluster,
     keep: Arc<RwLock<Keep>>,
-    only_metadata: bool,
+    form: Form,
     followed: BTreeMap<Kind, Followed>,
     /// Lists that are under way, each on a task of its own, so that several are parsed at once.
     begun: BTreeMap<Kind, (Want, Task<Listing>)>,
@@ -80,26 +80,22 @@ impl<T> Drop for Task<T> {
 }
 
 impl Mirror {
-    pub fn new(cluster: Cluster) -> Self {
+    pub fn new(cluster: Cluster, form: Form) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {
             live: Live::default(),
             cluster,
             keep: Arc::new(RwLock::new(Arc::new(Some))),
-            only_metadata: false,
+            form,
             followed: BTreeMap::new(),
             begun: BTreeMap::new(),
             sender,
             receiver,
             postponed: None,
-            is_watching: watch::Sender::new(false),
+            // Metadata serves only to tell of changes.
+            is_watching: watch::Sender::new(form == Form::Metadata),
             changed: BTreeSet::new(),
         }
-    }
-
-    /// Metadata serves only to tell of changes, so its watches start at once.
-    pub fn of_metadata(cluster: Cluster) -> Self {
-        Self { only_metadata: true, is_watching: watch::Sender::new(true), ..Self::new(cluster) }
     }
 
     /// Sets what is kept of the objects that arrive from now on.
@@ -273,12 +269,12 @@ impl Mirror {
     }
 
     fn list(&self, want: Want) -> impl Future<Output = Listing> + Send + use<> {
-        let (cluster, keep, only_metadata) = (self.cluster.clone(), self.keep.clone(), self.only_metadata);
+        let (cluster, keep, form) = (self.cluster.clone(), self.keep.clone(), self.form);
         let keep: Keep = Arc::new(move |object| keep.read().expect("no panic holds this lock")(object));
         async move {
             let open = |namespace: &str| {
                 let (resource, labels) = (want.resource.clone(), want.labels.clone());
-                let query = Query { labels, only_metadata, ..Query::new(resource, namespace) };
+                let query = Query { labels, form, ..Query::new(resource, namespace) };
                 let mut updates = cluster.watch(query.clone(), keep.clone()).boxed();
                 async move {
                     let objects = updates.next().await.expect("a watch never ends").into_list()?;

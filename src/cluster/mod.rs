@@ -23,4 +23,4 @@ pub use objects::Mode;
 pub use packing::unpack;
 pub use store::Store;
 pub use transport::Connections;
-pub use watch::{Keep, Query, Update};
+pub use watch::{Form, Keep, Query, Update};

@@ -32,7 +32,16 @@ pub struct Query {
     pub namespace: String,
     pub labels: Option<String>,
     pub fields: Option<String>,
-    pub only_metadata: bool,
+    pub form: Form,
+}
+
+/// How the objects are sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Form {
+    Whole,
+    /// A page is parsed before any of it is dropped, and 500 large pods would treble an agent's memory.
+    SmallPages,
+    Metadata,
 }
 
 #[derive(Debug)]
@@ -47,7 +56,7 @@ pub enum Update {
 
 impl Query {
     pub fn new(resource: Resource, namespace: &str) -> Self {
-        Self { resource, namespace: namespace.to_owned(), labels: None, fields: None, only_metadata: false }
+        Self { resource, namespace: namespace.to_owned(), labels: None, fields: None, form: Form::Whole }
     }
 
     pub fn labelled(self, selector: &str) -> Self {
@@ -88,7 +97,11 @@ impl Cluster {
     }
 
     fn events(&self, query: &Query) -> Events {
-        if query.only_metadata { self.events_as::<true>(query) } else { self.events_as::<false>(query) }
+        if query.form == Form::Metadata {
+            self.events_as::<true>(query)
+        } else {
+            self.events_as::<false>(query)
+        }
     }
 
     fn events_as<const ONLY_METADATA: bool>(&self, query: &Query) -> Events {
@@ -96,6 +109,7 @@ impl Cluster {
         let config = watcher::Config {
             label_selector: query.labels.clone(),
             field_selector: query.fields.clone(),
+            page_size: Some(if query.form == Form::SmallPages { 100 } else { 500 }),
             ..Default::default()
         };
         let resource = query.resource.clone();

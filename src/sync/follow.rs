@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Desired, Syncer};
 use crate::check::Finding;
-use crate::cluster::{Error, Mirror, Want};
+use crate::cluster::{Error, Want};
 use crate::manifest::Kind;
 use crate::nim;
 use crate::plan::{Interest, Record};
@@ -23,7 +23,7 @@ impl Syncer {
     }
 
     pub(super) fn forget_all(&mut self) {
-        (self.mirror, self.interest) = (Mirror::new(self.cluster.clone()), None);
+        (self.mirror, self.interest) = (self.options.mirror(&self.cluster), None);
     }
 
     /// Lists and watches the kinds that the set's record names.

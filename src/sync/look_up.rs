@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Error, Query, concurrently};
+use crate::cluster::{Cluster, Error, Form, Query, concurrently};
 use crate::manifest::{Id, Kind};
 
 /// Beyond this many objects of a kind, one list is quicker than learning of each that it is not there.
@@ -47,5 +47,10 @@ async fn existing(cluster: &Cluster, ids: &[&Id]) -> Result<HashSet<Id>, Error> 
     let query = Query::new(cluster.resource(&ids[0].kind)?, namespace.unwrap_or_default());
     let wanted: HashSet<Id> = ids.iter().copied().cloned().collect();
     let keep = Arc::new(move |object: Value| wanted.contains(&Id::of(&object)).then_some(object));
-    Ok(cluster.list_keeping(Query { only_metadata: true, ..query }, keep).await?.iter().map(Id::of).collect())
+    Ok(cluster
+        .list_keeping(Query { form: Form::Metadata, ..query }, keep)
+        .await?
+        .iter()
+        .map(Id::of)
+        .collect())
 }

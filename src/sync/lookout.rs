@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, Mirror, Want};
+use crate::cluster::{Cluster, Form, Mirror, Want};
 use crate::manifest::{Id, Json, Kind, Live};
 use crate::nim;
 use crate::plan::Record;
@@ -21,7 +21,7 @@ pub struct Lookout {
 
 impl Lookout {
     pub(super) fn new(cluster: Cluster) -> Self {
-        let mut mirror = Mirror::of_metadata(cluster);
+        let mut mirror = Mirror::new(cluster, Form::Metadata);
         mirror.keep(Arc::new(|_| None));
         Self { mirror, ids: BTreeSet::new(), unseen: BTreeSet::new() }
     }

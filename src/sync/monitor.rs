@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::Syncer;
-use crate::cluster::{self, Lease, Mirror, Store, Update, Want};
+use crate::cluster::{self, Form, Lease, Mirror, Store, Update, Want};
 use crate::manifest::{Id, Json, Kind, redact};
 use crate::nim;
 use crate::nim::gpus::{self, Gpus, Ledger};
@@ -43,7 +43,7 @@ impl Monitor {
     pub fn new(syncer: Syncer) -> Result<Self> {
         let here = Source::open(Spec { location: ".".into(), ..Spec::default() }).ok();
         Ok(Self {
-            extras: Mirror::new(syncer.cluster.clone()),
+            extras: Mirror::new(syncer.cluster.clone(), Form::Whole),
             records: syncer.store.watch()?.boxed(),
             unpacked: HashMap::new(),
             reports: Vec::new(),
