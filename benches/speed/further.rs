@@ -96,17 +96,17 @@ pub fn crowd(lab: &mut Lab, size: usize) -> Vec<Row> {
     // They bring a pod to about 8 KB, as in a real cluster.
     let env =
         Vec::from_iter((0..50).map(|n| json!({"name": format!("SETTING_{n}"), "value": "x".repeat(50)})));
-    // In the fleet's own namespace, where no narrower watch can avoid them.
-    let strangers = (0..count).flat_map(|index| {
-        let metadata = json!({"name": format!("web-{index}"), "labels": {"app": "web"}});
-        let container = json!({"name": "web", "image": "example.com/web:1", "env": env});
-        let pod = json!({"schedulerName": "none", "containers": [container]});
-        [
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}),
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(1000)}}),
-        ]
-    });
-    site.api.send(strangers.map(|object| api::create(&object, &site.namespace)));
+    let container = json!({"name": "web", "image": "example.com/web:1", "env": env});
+    let pod = json!({"kind": "Pod", "spec": {"schedulerName": "none", "containers": [container]}});
+    // Secrets first, since the simulated kubelet looks at every pod for each.
+    for mut stranger in [json!({"kind": "Secret", "stringData": {"key": "x".repeat(1000)}}), pod] {
+        stranger["apiVersion"] = "v1".into();
+        // In the fleet's own namespace, where no narrower watch can avoid them.
+        site.api.send((0..count).map(|index| {
+            stranger["metadata"] = json!({"name": format!("web-{index}"), "labels": {"app": "web"}});
+            api::create(&stranger, &site.namespace)
+        }));
+    }
     let own = trial::run(&mut site, Agent::default(), course);
     drop(site);
     lab.close_cluster();
