@@ -33,11 +33,8 @@ pub async fn look_up<'a>(cluster: &Cluster, ids: impl IntoIterator<Item = &'a Id
 }
 
 pub async fn read_each<'a>(cluster: &Cluster, ids: impl IntoIterator<Item = &'a Id>) -> Vec<Answer> {
-    let read = async |id: &Id| match cluster.resource(&id.kind) {
-        Ok(resource) => cluster.get(&resource, &id.namespace, &id.name).await,
-        Err(error) if cluster.discovery().is_stale(&id.kind) => Err(error),
-        Err(_) => Ok(None),
-    };
+    let is_unserved = |kind: &Kind| cluster.resource(kind).is_err() && !cluster.discovery().is_stale(kind);
+    let read = async |id: &Id| if is_unserved(&id.kind) { Ok(None) } else { cluster.find(id).await };
     concurrently(ids.into_iter().map(async |id| (id.clone(), read(id).await))).collect().await
 }
 

@@ -23,11 +23,10 @@ impl Syncer {
         open: &[Arc<Object>],
         was_following: bool,
     ) -> Result<Unseen> {
-        let (mirror, set, scope) = (&self.mirror, &self.store.set, self.scope(desired));
-        let live = &mirror.live;
+        let (live, set) = (&self.mirror.live, &self.store.set);
         let is_known = |id: &Id| match live.get(id) {
             // Controllers copy the label, also to kinds that the set has none of.
-            Some(object) if set.labels(object) => mirror.follows(&id.kind),
+            Some(object) if set.labels(object) => self.mirror.follows(&id.kind),
             _ => Interest::keeps_all(&id.kind) && live.sees(&id.kind, &id.namespace),
         };
         let strangers: Vec<Id> =
@@ -37,6 +36,7 @@ impl Syncer {
         let mut needed = self.memos.doubts.references(desired, &stale);
         needed.retain(|id| !is_known(id) && desired.get(id).is_none() && !self.lookout.vouches_for(id, live));
         if self.options.heal {
+            let scope = self.scope(desired);
             self.lookout.watch(&self.cluster, &scope, &needed).await;
         }
 
