@@ -8,6 +8,7 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::compare::counterpart;
+use super::hunks::Hunks;
 use super::mask::Mask;
 use super::outline::has_decrypted_values;
 use super::visible::as_declared;
@@ -33,7 +34,7 @@ pub struct Change {
     pub reason: Option<String>,
     /// Unified hunks, with every secret hidden.
     #[serde(default, skip_serializing_if = "str::is_empty")]
-    pub diff: Arc<str>,
+    pub diff: Hunks,
     #[serde(skip)]
     pub fields: Vec<FieldPath>,
 }
@@ -56,16 +57,20 @@ impl Action {
 
 impl Change {
     pub fn new(action: Action, id: &Id) -> Self {
-        Self { action, id: id.clone(), reason: None, diff: Arc::default(), fields: Vec::new() }
+        Self { action, id: id.clone(), reason: None, diff: Hunks::default(), fields: Vec::new() }
     }
 
     pub fn because(self, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..self }
     }
 
-    pub fn create(object: &Object) -> Self {
-        let mask = Mask { known: &object.decrypted, distrusts_old: false };
-        Self::new(Action::Create, &object.id).showing(&Value::Null, &object.json, &mask)
+    /// Its diff waits until it is read, so that a first sync's writes need not wait for all of them.
+    pub fn create(object: &Arc<Object>) -> Self {
+        let (change, object) = (Self::new(Action::Create, &object.id), object.clone());
+        let write = move || {
+            unified(&Value::Null, &object.json, &Mask { known: &object.decrypted, distrusts_old: false })
+        };
+        Self { diff: Hunks::later(write), ..change }
     }
 
     pub fn delete(live: &Value) -> Self {
@@ -86,13 +91,19 @@ impl Change {
         if !before.is_null() && !after.is_null() {
             differences(before, after, FieldPath::default(), &mut self.fields);
         }
-        let (before, after) = mask.apply(before, after);
-        let [before, after] =
-            [before, after].map(|side| if side.is_null() { String::new() } else { yaml::write(&side) });
-        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
-        self.diff = diff.unified_diff().to_string().into();
-        self
+        Self { diff: unified(before, after, mask).into(), ..self }
     }
+}
+
+fn unified(before: &Value, after: &Value, mask: &Mask) -> String {
+    let (before, after) = mask.apply(before, after);
+    let [before, after] =
+        [before, after].map(|side| if side.is_null() { String::new() } else { yaml::write(&side) });
+    TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_lines(&before, &after)
+        .unified_diff()
+        .to_string()
 }
 
 /// Collects the paths, as they are in `before`, at which the two differ.

@@ -6,6 +6,7 @@ mod draft;
 mod edits;
 mod fields;
 pub mod helm;
+mod hunks;
 mod interest;
 mod mask;
 mod normalize;

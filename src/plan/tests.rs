@@ -110,9 +110,9 @@ proptest! {
         };
         let (old, new) = (sealed(&old, "opal-old"), sealed(&new, "opal-new"));
         let live = stored(&old, manager);
-        let changes = [change(&new, &live), Change::between(&old, &new), Some(Change::create(&new)), Some(Change::delete(&live))];
+        let changes = [change(&new, &live), Change::between(&old, &new), Some(Change::create(&new.clone().into())), Some(Change::delete(&live))];
         for change in changes.into_iter().flatten() {
-            prop_assert!(!change.diff.contains("opal"), "{}", change.diff);
+            prop_assert!(!change.diff.contains("opal"), "{:?}", change.diff);
         }
     }
 
@@ -125,7 +125,7 @@ proptest! {
         let (old, new) = (secret(old), secret(new));
         let changes = [change(&new, &stored(&old, MANAGER)), Change::between(&old, &new), Some(Change::delete(&old.json))];
         for change in changes.into_iter().flatten() {
-            prop_assert!(!change.diff.contains(SECRET), "{}", change.diff);
+            prop_assert!(!change.diff.contains(SECRET), "{:?}", change.diff);
         }
     }
 

@@ -123,7 +123,10 @@ fn a_message_stays_readable() {
 #[test]
 fn a_long_diff_is_cut_at_a_line_and_leaves_room_for_the_next() {
     let change = |name, diff| Change { diff, ..Change::new(Action::Update, &Kind::CONFIG_MAP.id("a", name)) };
-    let changes = vec![change("long", "+123456789\n".repeat(1000).into()), change("short", "+last\n".into())];
+    let changes = vec![
+        change("long", "+123456789\n".repeat(1000).into()),
+        change("short", "+last\n".to_owned().into()),
+    ];
     let page = diff(&Diff { changes, ..Diff::default() }).within(8800, "");
     assert!(page.contains("+123456789\n```\n\n900 more lines left out.") && page.contains("+last"), "{page}");
 }
