@@ -112,7 +112,8 @@ impl Syncer {
             let is_hopeless = self.leaving_namesake(desired, &step.object).is_some()
                 && self.refused_start(desired, vec![&step]).await?.is_some();
             let Step { object, way, change } = step;
-            let refused = plan::prerequisites(&object).into_iter().find(|id| self.tracks.is_refused(id));
+            let needed = self.tracks.has_refusals().then(|| plan::prerequisites(&object));
+            let refused = needed.into_iter().flatten().find(|id| self.tracks.is_refused(id));
             let standing = match (way, refused) {
                 _ if !is_hopeless && self.obstacle(desired, &object.id).is_some() => Standing::Waiting,
                 (Way::Foreign(manager), _) => Standing::Refused(format!("is now managed by {manager}")),

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::Commit;
 use crate::check::Schemas;
-use crate::cluster::{Cluster, Error, Query, Update};
+use crate::cluster::{Cluster, Error, Form, Query, Update};
 use crate::manifest::{Json, Kind};
 use crate::nim::{self, OPERATOR_SELECTOR, Operator, Version};
 
@@ -91,7 +91,7 @@ impl Platform {
         let watches = [crd, operator_query(cluster)].into_iter().flatten().map(|query| async {
             // Only a change of the spec moves the generation.
             let keep = |object: Value| Some(json!([object.uid(), object["metadata"]["generation"]]));
-            let mut updates = cluster.watch(query, Arc::new(keep)).boxed();
+            let mut updates = cluster.watch(Query { form: Form::Metadata, ..query }, Arc::new(keep)).boxed();
             let mut known = match updates.next().await {
                 Some(Update::Listed(all)) => all,
                 Some(Update::Broken(error)) if !error.is_denied() => Vec::new(),

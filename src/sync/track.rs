@@ -58,6 +58,8 @@ pub struct Tracks {
     failed: BTreeSet<Id>,
     /// Not written, refused, leaving, or with a repair that failed.
     unfinished: BTreeSet<Id>,
+    /// Those of them that are refused.
+    refused: BTreeSet<Id>,
     /// The last to be written or given a grace, whose short waits must end on time.
     latest: VecDeque<Id>,
     /// The last of the others that a tick judged again.
@@ -165,11 +167,11 @@ impl Tracks {
     }
 
     pub fn is_refused(&self, id: &Id) -> bool {
-        self.get(id).is_some_and(|track| matches!(track.standing, Standing::Refused(_)))
+        self.refused.contains(id)
     }
 
     pub fn has_refusals(&self) -> bool {
-        self.unfinished.iter().any(|id| self.is_refused(id))
+        !self.refused.is_empty()
     }
 
     /// Whatever was said of the object before no longer holds.
@@ -183,13 +185,11 @@ impl Tracks {
     }
 
     fn note_progress(&mut self, id: &Id) {
-        match self
-            .get(id)
-            .is_some_and(|track| track.standing != Standing::Applied || track.repair_fault.is_some())
-        {
-            true => self.unfinished.insert(id.clone()),
-            false => self.unfinished.remove(id),
-        };
+        let track = self.all.get(id);
+        let is_unfinished =
+            track.is_some_and(|it| it.standing != Standing::Applied || it.repair_fault.is_some());
+        include(&mut self.unfinished, id, is_unfinished);
+        include(&mut self.refused, id, track.is_some_and(|it| matches!(it.standing, Standing::Refused(_))));
     }
 
     fn note_latest(&mut self, id: &Id) {
@@ -232,9 +232,8 @@ impl Tracks {
 
     pub fn remove(&mut self, id: &Id) {
         self.all.remove(id);
-        for ids in
-            [&mut self.dirty, &mut self.progressing, &mut self.failed, &mut self.unfinished, &mut self.news]
-        {
+        self.note_progress(id);
+        for ids in [&mut self.dirty, &mut self.progressing, &mut self.failed, &mut self.news] {
             ids.remove(id);
         }
         self.version += 1;
@@ -258,13 +257,8 @@ impl Tracks {
         } else if verdict.state == State::Failed && !is_old && track.treated_at.is_some() {
             track.is_inherited = false;
         }
-        for (ids, state) in [(&mut self.progressing, State::Progressing), (&mut self.failed, State::Failed)] {
-            if verdict.state == state {
-                ids.insert(id.clone())
-            } else {
-                ids.remove(id)
-            };
-        }
+        include(&mut self.progressing, id, verdict.state == State::Progressing);
+        include(&mut self.failed, id, verdict.state == State::Failed);
         if verdict != track.verdict {
             self.news.insert(id.clone());
             self.version += 1;
@@ -318,6 +312,14 @@ impl Tracks {
     pub fn take_news(&mut self) -> Vec<Entry> {
         std::mem::take(&mut self.news).iter().map(|id| entry(id, &self.all[id])).collect()
     }
+}
+
+fn include(ids: &mut BTreeSet<Id>, id: &Id, belongs: bool) {
+    if belongs {
+        ids.insert(id.clone())
+    } else {
+        ids.remove(id)
+    };
 }
 
 fn entry(id: &Id, track: &Track) -> Entry {
