@@ -32,6 +32,7 @@ mod predict;
 mod preview;
 mod prune;
 mod release;
+mod repair;
 mod review;
 mod roster;
 mod settled;
@@ -78,8 +79,8 @@ pub struct Options {
     pub change_source: bool,
     /// Empty for no limit.
     pub allowed_namespaces: BTreeSet<String>,
-    /// Run as the agent does: undo drift, and watch what the objects need from outside the set.
-    pub heal: bool,
+    /// An agent also undoes drift, and watches what the objects need from outside the set.
+    pub is_agent: bool,
     /// Nothing will be applied, so the server is asked about new objects too.
     pub preview: bool,
     /// Go on without the members that this user may not list.
@@ -89,9 +90,12 @@ pub struct Options {
 }
 
 impl Options {
-    /// A command waits for its lists, and an agent lives with a limit on its memory.
+    /// A command waits for its lists. An agent lives with a limit on its memory, and one pass may follow another.
     fn mirror(&self, cluster: &Cluster) -> Mirror {
-        Mirror::new(cluster.clone(), if self.heal { Form::SmallPages } else { Form::Whole })
+        match self.is_agent {
+            true => Mirror::new(cluster.clone(), Form::SmallPages).watching(),
+            false => Mirror::new(cluster.clone(), Form::Whole),
+        }
     }
 }
 

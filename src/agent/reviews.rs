@@ -123,7 +123,7 @@ impl Reviewer {
         if proposal.head.revision != pull.head {
             return Ok(None);
         }
-        let options = Options { preview: true, heal: false, ..self.options.clone() };
+        let options = Options { preview: true, is_agent: false, ..self.options.clone() };
         let syncer = Syncer::open(self.cluster.clone(), self.set.clone(), options).await?;
         let sets = vec![syncer.review(&proposal, loader).await?];
         Ok(Some(Review { commit: proposal.head.revision, base: proposal.base.revision, sets }))

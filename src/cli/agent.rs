@@ -55,7 +55,7 @@ impl Args {
             let _nobody_to_tell =
                 format.show(diff, || format!("Commit {}: {}\n", short(revision), text::diff(diff)));
         };
-        let options = self.powers.grant(Options { heal: true, ..common.options()? });
+        let options = self.powers.grant(Options { is_agent: true, ..common.options()? });
         let loader = common.loader(source).for_cluster(&cluster, true);
         let destinations = self.publishing.destinations(&loader.source)?;
         let agent = Agent {

@@ -40,9 +40,12 @@ pub struct Mirror {
     receiver: mpsc::UnboundedReceiver<(Arc<Query>, Update)>,
     /// Received, and next in line.
     postponed: Option<(Arc<Query>, Update)>,
-    /// Watches start only once someone waits for a change, so a command that only reads opens none.
+    /// Watches start only once someone waits for a change or writes for long, so a quick command opens none.
     is_watching: watch::Sender<bool>,
+    opened: Instant,
     changed: BTreeSet<Id>,
+    /// The answers to our writes to workloads' `scale`.
+    scales: BTreeMap<Id, Value>,
 }
 
 struct Followed {
@@ -92,10 +95,17 @@ impl Mirror {
             sender,
             receiver,
             postponed: None,
-            // Metadata serves only to tell of changes.
-            is_watching: watch::Sender::new(form == Form::Metadata),
+            is_watching: watch::Sender::new(false),
+            opened: Instant::now(),
             changed: BTreeSet::new(),
+            scales: BTreeMap::new(),
         }
+    }
+
+    /// Has a watch follow each list at once.
+    pub fn watching(self) -> Self {
+        self.start_watching();
+        self
     }
 
     /// Sets what is kept of the objects that arrive from now on.
@@ -177,12 +187,20 @@ impl Mirror {
         }
     }
 
-    /// Like `insert`, but not for an answer that is a `Scale` or anything else that no watch follows.
-    pub fn insert_if_known(&mut self, object: Value) {
-        if self.live.get(&Id::of(&object)).is_some() {
+    /// Like `insert`, but only for an object that is here. An answer that is a `Scale` tells no more than a version.
+    pub fn take_answer(&mut self, id: &Id, answer: Value) {
+        if Id::of(&answer) != *id {
+            self.scales.retain(|id, scale| self.live.get(id).is_some_and(|it| it.is_older_than(scale)));
+            self.scales.insert(id.clone(), answer);
+        } else if self.live.get(id).is_some() {
             let keep = self.keep.read().expect("no panic holds this lock").clone();
-            keep(object).into_iter().for_each(|object| self.insert(object));
+            keep(answer).into_iter().for_each(|object| self.insert(object));
         }
+    }
+
+    /// Whether we have scaled the object, and its watch has not told of that yet.
+    pub fn is_behind(&self, id: &Id) -> bool {
+        self.live.get(id).zip(self.scales.get(id)).is_some_and(|(object, scale)| object.is_older_than(scale))
     }
 
     /// Returns when there is something for `take_changed`, or a watch has broken or recovered. Safe to cancel.
@@ -192,8 +210,12 @@ impl Mirror {
         }
     }
 
-    pub async fn next_update(&mut self) {
+    fn start_watching(&self) {
         self.is_watching.send_if_modified(|is_watching| !std::mem::replace(is_watching, true));
+    }
+
+    pub async fn next_update(&mut self) {
+        self.start_watching();
         if self.postponed.is_none() {
             self.postponed = self.receiver.recv().await;
         }
@@ -208,6 +230,10 @@ impl Mirror {
     /// For use amid many writes, whose events would double the memory if they had to queue. It stops short
     /// of anything that takes an object away, since an answer that is still to come would bring that back.
     pub fn keep_pace(&mut self) {
+        // Or the verdicts that follow the writes would be as old as the lists.
+        if self.opened.elapsed() > FRESH {
+            self.start_watching();
+        }
         self.catch_up_while(|update| matches!(update, Update::Changed(_)));
     }
 

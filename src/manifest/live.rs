@@ -102,9 +102,12 @@ impl Live {
                 held.json.resource_version() == object.resource_version()
                     && held.json.is_terminating() == object.is_terminating()
             };
-            let version = self.objects.get(&id).filter(is_same).map(|held| held.version.clone());
-            self.objects
-                .insert(id.clone(), Held { json: Arc::new(object), version: version.unwrap_or_default() });
+            let held = self.objects.get(&id).filter(is_same);
+            // Each of our writes comes again as an event, and exchanging the copies would scatter the heap.
+            if held.is_none_or(|held| *held.json != object) {
+                let version = held.map(|held| held.version.clone()).unwrap_or_default();
+                self.objects.insert(id.clone(), Held { json: Arc::new(object), version });
+            }
         }
         id
     }

@@ -40,7 +40,7 @@ impl Syncer {
                 _ => self.drift(id, &change.fields),
             });
             let complaint = drift.as_ref().filter(|_| !matches!(step.way, Way::Refuse(_))).map(Drift::what);
-            if !self.options.heal || !self.may_write(id) {
+            if !self.options.is_agent || !self.may_write(id) {
                 self.fights.complain(id, complaint.filter(|_| self.store.record.suspension_of(id).is_none()));
             } else if !self.fights.allows(id) {
                 self.fights.complain(

@@ -21,7 +21,7 @@ pub struct Lookout {
 
 impl Lookout {
     pub(super) fn new(cluster: Cluster) -> Self {
-        let mut mirror = Mirror::new(cluster, Form::Metadata);
+        let mut mirror = Mirror::new(cluster, Form::Metadata).watching();
         mirror.keep(Arc::new(|_| None));
         Self { mirror, ids: BTreeSet::new(), unseen: BTreeSet::new() }
     }

@@ -35,7 +35,7 @@ impl Syncer {
         let stale = self.lookout.take_stale(live);
         let mut needed = self.memos.doubts.references(desired, &stale);
         needed.retain(|id| !is_known(id) && desired.get(id).is_none() && !self.lookout.vouches_for(id, live));
-        if self.options.heal {
+        if self.options.is_agent {
             let scope = self.scope(desired);
             self.lookout.watch(&self.cluster, &scope, &needed).await;
         }

@@ -36,7 +36,7 @@ fn after_any_commits_and_drift_a_warm_plan_is_the_cold_one() {
     let (project, mut rng) = (Project::new(&cluster), Rng::with_seed(seed));
     let runtime = tokio::runtime::Runtime::new().unwrap();
     project.repo.write("set/anchor.yaml", config_map("anchor", json!({}))).publish("Start");
-    let as_agent = Options { heal: true, ..Options::default() };
+    let as_agent = Options { is_agent: true, ..Options::default() };
     let (mut warm, mut loader) = runtime.block_on(project.syncer_with("set", as_agent));
     let (mut changes, mut findings) = (0, 0);
 

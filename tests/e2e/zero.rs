@@ -139,6 +139,23 @@ fn a_swap_waits_for_the_gpus_that_the_stopped_model_still_holds() {
 }
 
 #[test]
+fn a_held_model_is_scaled_once_for_each_stop_and_start() {
+    let (project, names) = (Project::new(&REFUSING), ["a", "b", "c", "d"]);
+    let sync = |running: &[&str]| {
+        let before = project.writes().len();
+        let model = |name| service(name, json!({"replicas": u8::from(running.contains(&name))}));
+        project.sync_all(&names.map(model));
+        let scales = project.writes().into_iter().skip(before).filter(|it| it.subresource == "scale");
+        let mut scaled = Vec::from_iter(scales.map(|it| it.name));
+        scaled.sort();
+        scaled
+    };
+    assert_eq!(sync(&names), [""; 0]);
+    assert_eq!(sync(&["d"]), ["a", "b", "c"]);
+    assert_eq!(sync(&["a", "b", "c"]), names);
+}
+
+#[test]
 fn an_edit_to_a_held_model_takes_no_gpu() {
     let project = Project::new(&REFUSING);
     project.sync(&[&service("llama", json!({}))]);
