@@ -10,6 +10,7 @@ use crate::figure::Figure;
 use crate::fleet::{Fleet, Shape};
 use crate::floor::Floor;
 use crate::lab::{Lab, OPERATOR, Site};
+use crate::race::SHORT_SYNCS;
 use crate::table::Goal::{self, Free, Within};
 use crate::table::{Row, rival};
 use crate::trial::{self, Course, Outcome};
@@ -18,12 +19,16 @@ use crate::{Tool, api, race};
 /// "No slower" and "no larger", with room for the noise between two runs.
 const SAME: Goal = Within(1.25);
 
+/// For ten times the fleet.
+const LINEAR: Goal = Within(10.0);
+
 struct Aspect(&'static str, fn(&Outcome) -> &Figure);
 
 const COMMIT: Aspect = Aspect("commit", |it| &it.commit);
 const CPU: Aspect = Aspect("CPU for a commit", |it| &it.cpu);
 const EDIT: Aspect = Aspect("hand edit", |it| &it.edit);
 const FIRST_SYNC: Aspect = Aspect("first sync", |it| &it.first_sync);
+const FIRST_CPU: Aspect = Aspect("CPU for the first sync", |it| &it.first_cpu);
 const MEMORY: Aspect = Aspect("peak memory", |it| &it.memory);
 const REQUESTS: Aspect = Aspect("requests for a commit", |it| &it.requests);
 
@@ -58,16 +63,21 @@ pub fn large(lab: &mut Lab, size: usize) -> Vec<Row> {
     (plain.first_sync, own.first_sync) = Default::default();
     for _ in 0..lab.args.runs {
         lab.close_cluster();
-        plain.first_sync.add(race::first_sync(lab, size, |_| Agent::default()));
+        for _ in 0..SHORT_SYNCS {
+            plain.first_sync.add(race::first_sync(lab, size, |_| Agent::default()));
+        }
         own.first_sync.add(race::first_sync(lab, count, |_| Agent::default()));
         if let Some([small, large]) = &mut floors {
             lab.close_cluster();
-            small.first_sync.add(race::first_sync(lab, size, Floor::new));
+            for _ in 0..SHORT_SYNCS {
+                small.first_sync.add(race::first_sync(lab, size, Floor::new));
+            }
             large.first_sync.add(race::first_sync(lab, count, Floor::new));
         }
     }
     lab.close_cluster();
-    let aspects = [(COMMIT, Within(2.0)), (FIRST_SYNC, Within(10.0)), (MEMORY, Within(10.0)), (CPU, Free)];
+    let aspects =
+        [(COMMIT, Within(2.0)), (FIRST_SYNC, LINEAR), (FIRST_CPU, Free), (MEMORY, LINEAR), (CPU, Free)];
     let what = "ten times the fleet";
     let mut rows = compare(what, count, &own, (&format!("plain, {size}"), Some(&plain)), aspects);
     if let Some([small, large]) = &floors {

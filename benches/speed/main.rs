@@ -41,7 +41,7 @@ pub struct Args {
     /// Commits and hand edits for each reconciler
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// Runs of each command, and first syncs of nimsync and the floor
+    /// Runs of each command. For each, nimsync and the floor make five first syncs, and one of the `large` fleet
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// Seconds for which an idle reconciler's requests are counted

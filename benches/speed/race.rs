@@ -16,6 +16,9 @@ use crate::trial::{self, Course, Outcome, Reconciler};
 /// The size for which the first sync has a target. Below it, starting the process is much of the time.
 pub const FULL_SIZE: usize = 1000;
 
+/// First syncs for each run. One of two seconds takes a tenth more or less as the server's garbage collections fall.
+pub const SHORT_SYNCS: u16 = 5;
+
 pub fn rows(lab: &mut Lab, size: usize) -> Vec<Row> {
     let course = Course { rounds: lab.args.rounds, idle: Duration::from_secs(lab.args.idle), is_busy: false };
     let mut own = trial::run(&mut lab.site(Fleet::plain(size)), Agent::default(), course);
@@ -25,7 +28,7 @@ pub fn rows(lab: &mut Lab, size: usize) -> Vec<Row> {
         trial::run(&mut site, floor, Course { idle: Duration::ZERO, ..course })
     });
     // In turns, so that a change in the machine's pace touches both alike.
-    for _ in 1..lab.args.runs {
+    for _ in 1..SHORT_SYNCS * lab.args.runs {
         own.first_sync.add(first_sync(lab, size, |_| Agent::default()));
         floor.iter_mut().for_each(|floor| floor.first_sync.add(first_sync(lab, size, Floor::new)));
     }

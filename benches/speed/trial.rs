@@ -40,6 +40,7 @@ pub struct Course {
 #[derive(Clone, Default)]
 pub struct Outcome {
     pub first_sync: Figure,
+    pub first_cpu: Figure,
     pub commit: Figure,
     pub edit: Figure,
     pub cpu: Figure,
@@ -65,6 +66,7 @@ pub fn first_sync(site: &Site, reconciler: &mut impl Reconciler) -> Duration {
 pub fn run(site: &mut Site, mut reconciler: impl Reconciler, course: Course) -> Outcome {
     let mut outcome = Outcome { first_sync: first_sync(site, &mut reconciler).into(), ..Outcome::default() };
     let (processes, user, cluster) = (reconciler.process_ids(), reconciler.user(site), site.cluster);
+    outcome.first_cpu.add(machine::cpu_time(&processes));
     let requests = || -> Vec<String> {
         let counted = cluster.requests(&user).into_iter().filter(|request| request.resource != "leases");
         counted.map(describe).collect()
