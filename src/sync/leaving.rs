@@ -23,6 +23,8 @@ pub(super) struct Leaving {
     pub change: Option<Change>,
     /// How many objects its deletion counts as, against the guard.
     pub toll: usize,
+    /// For a volume that is no member itself, the object that it goes with.
+    pub owner: Option<Id>,
 }
 
 impl Leaving {
@@ -35,7 +37,7 @@ impl Leaving {
             Fate::Keep(why) => Some(Change::new(Action::Keep, &id).because(why)),
         };
         let toll = usize::from(change.is_some() && fate == Fate::Delete);
-        Self { id, uid: live.uid().to_owned(), fate, change, toll }
+        Self { id, uid: live.uid().to_owned(), fate, change, toll, owner: None }
     }
 
     pub fn is_deletion(&self) -> bool {
@@ -169,7 +171,8 @@ fn volume_of(owner: &Value, volume: &Value, user: Option<&Id>) -> Leaving {
     let may_go = [owner, volume].into_iter().any(plan::lets_data_go) && plan::opt_out(volume).is_none();
     let is_doomed = may_go && user.is_none();
     let why = format!("it holds the weights of {}", user.unwrap_or(&Id::of(owner)));
-    Leaving { toll: 0, ..Leaving::new(volume, if is_doomed { Fate::Delete } else { Fate::Keep(why) }) }
+    let fate = if is_doomed { Fate::Delete } else { Fate::Keep(why) };
+    Leaving { toll: 0, owner: Some(Id::of(owner)), ..Leaving::new(volume, fate) }
 }
 
 /// Nothing is kept in a namespace that goes.

@@ -94,8 +94,10 @@ impl Syncer {
         doomed.sort_by_cached_key(|leaving| std::cmp::Reverse(stage(leaving)));
         let stages: Vec<_> = doomed.chunk_by(|a, b| stage(a) == stage(b)).collect();
 
+        let mut spared = BTreeSet::new();
         for stage in stages {
-            let answers = stage.iter().map(async |leaving| match self.delete_one(leaving).await {
+            let due = stage.iter().filter(|it| it.owner.as_ref().is_none_or(|owner| !spared.contains(owner)));
+            let answers = due.map(async |leaving| match self.delete_one(leaving).await {
                 Err(error) if !error.is_refusal() && !error.is_denied() => Err(error),
                 answer => Ok((leaving.id.clone(), leaving.uid.clone(), answer)),
             });
@@ -108,7 +110,7 @@ impl Syncer {
                         self.mirror.note_deletion(&id);
                         self.tracks.note_deletion(&id, &uid);
                     }
-                    Ok(false) => {}
+                    Ok(false) => drop(spared.insert(id)),
                     Err(error) => self
                         .tracks
                         .stand(&id, Standing::Refused(format!("the server refused to delete it: {error}"))),
@@ -124,17 +126,15 @@ impl Syncer {
 
     /// False if the object has meanwhile changed so that it is no longer ours to delete.
     async fn delete_one(&self, leaving: &Leaving) -> Result<bool, Error> {
-        let Some(planned) = self.mirror.live.get(&leaving.id).filter(|it| it.uid() == leaving.uid) else {
+        let Some(known) = self.mirror.live.get(&leaving.id).filter(|it| it.uid() == leaving.uid) else {
             return Ok(false);
         };
         let set = &self.store.set;
-        let mut object = planned.clone();
+        let mut object = known.clone();
         for attempt in 1.. {
-            // A volume that goes with its owner is no member itself.
-            let is_ours = if set.owns(planned) {
-                set.owns(&object) && plan::fate(&object, set) == Fate::Delete
-            } else {
-                plan::opt_out(&object).is_none()
+            let is_ours = match leaving.owner {
+                None => set.owns(&object) && plan::fate(&object, set) == Fate::Delete,
+                Some(_) => plan::opt_out(&object).is_none(),
             };
             if !is_ours || object.uid() != leaving.uid {
                 return Ok(false);

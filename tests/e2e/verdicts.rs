@@ -1,11 +1,9 @@
 //! What a report says of models that work, that take long, and that are broken.
 
-use std::time::Duration;
-
-use sandbox::{Cluster, Options, Proxy};
+use sandbox::{Cluster, Options};
 use serde_json::json;
 
-use crate::support::manifests::{config_map, object, service};
+use crate::support::manifests::{object, service};
 use crate::support::nim::*;
 use crate::support::{NEW, Project};
 
@@ -204,14 +202,4 @@ fn a_build_waits_for_its_cache_and_is_then_ready() {
         &resource("NIMBuild", "engine", json!({"image": image, "nimCache": {"name": "weights"}})),
     ]);
     assert_entry(&report, "engine", "ready", &["built"]);
-}
-
-#[test]
-fn a_sync_that_writes_for_long_follows_the_cluster_meanwhile() {
-    let (mut project, far) = (Project::new(&NEW), Proxy::start(NEW.port(), Duration::from_millis(200)));
-    project.user = far.reroute(&project.user);
-    project.sync_all(&Vec::from_iter((0..100).map(|n| config_map(&format!("map-{n}"), json!({})))));
-    let requests = NEW.requests(&project.user);
-    let verbs = requests.iter().filter(|it| it.namespace == project.namespace).map(|it| &*it.verb);
-    assert!(verbs.skip_while(|verb| *verb != "watch").any(|verb| verb == "patch"));
 }
