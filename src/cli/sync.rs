@@ -50,10 +50,11 @@ impl Args {
         let outbox = self.publishing.destinations(&loader.source)?.open(&mut syncer).await;
         drop(loader);
 
-        let mut report = syncer.pass(&commit).await?;
-        if syncer.enforced().is_some() {
-            report = self.settle(&mut syncer, &mut progress).await?;
-        }
+        let report = match syncer.pass(&commit).await {
+            Err(error) if !syncer.awaits_watch() => return Err(error),
+            Ok(rejection) if syncer.enforced().is_none() => rejection,
+            _ => self.settle(&mut syncer, &mut progress).await?,
+        };
         drop(progress);
         common.output.show_or_page(
             &report,

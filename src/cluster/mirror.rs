@@ -42,9 +42,9 @@ pub struct Mirror {
     postponed: Option<(Arc<Query>, Update)>,
     /// Watches start only once someone waits for a change or writes for long, so a quick command opens none.
     is_watching: watch::Sender<bool>,
-    opened: Instant,
+    first_listed: Instant,
     changed: BTreeSet<Id>,
-    /// The answers to our writes to workloads' `scale`.
+    /// Of workloads whose watch may not have told of them yet.
     scales: BTreeMap<Id, Value>,
 }
 
@@ -96,7 +96,7 @@ impl Mirror {
             receiver,
             postponed: None,
             is_watching: watch::Sender::new(false),
-            opened: Instant::now(),
+            first_listed: Instant::now(),
             changed: BTreeSet::new(),
             scales: BTreeMap::new(),
         }
@@ -134,6 +134,9 @@ impl Mirror {
     /// Follows exactly these kinds, and returns once those that are new have been listed.
     pub async fn follow(&mut self, wants: Vec<Want>) {
         let called = Instant::now();
+        if self.followed.is_empty() {
+            self.first_listed = called;
+        }
         self.begin(&wants);
         let listings = std::mem::take(&mut self.begun).into_values().map(async |(want, mut task)| {
             let listing = (&mut task.0).await.expect("a list does not panic");
@@ -187,15 +190,17 @@ impl Mirror {
         }
     }
 
-    /// Like `insert`, but only for an object that is here. An answer that is a `Scale` tells no more than a version.
-    pub fn take_answer(&mut self, id: &Id, answer: Value) {
-        if Id::of(&answer) != *id {
-            self.scales.retain(|id, scale| self.live.get(id).is_some_and(|it| it.is_older_than(scale)));
-            self.scales.insert(id.clone(), answer);
-        } else if self.live.get(id).is_some() {
+    /// Like `insert`, but not for anything that no watch follows.
+    pub fn insert_if_known(&mut self, object: Value) {
+        if self.live.get(&Id::of(&object)).is_some() {
             let keep = self.keep.read().expect("no panic holds this lock").clone();
-            keep(answer).into_iter().for_each(|object| self.insert(object));
+            keep(object).into_iter().for_each(|object| self.insert(object));
         }
+    }
+
+    /// The answer to a write to a workload's `scale` tells no more of the workload than its version.
+    pub fn note_scale(&mut self, workload: &Id, scale: Value) {
+        self.scales.insert(workload.clone(), scale);
     }
 
     /// Whether we have scaled the object, and its watch has not told of that yet.
@@ -227,14 +232,18 @@ impl Mirror {
         self.catch_up_while(|_| true);
     }
 
-    /// For use amid many writes, whose events would double the memory if they had to queue. It stops short
-    /// of anything that takes an object away, since an answer that is still to come would bring that back.
-    pub fn keep_pace(&mut self) {
+    /// For use amid many writes, whose events would double the memory if they had to queue. It stops short of
+    /// anything that may take away an object that `is_written`, since an answer still to come would bring that back.
+    pub fn keep_pace(&mut self, is_written: impl Fn(&Id) -> bool) {
         // Or the verdicts that follow the writes would be as old as the lists.
-        if self.opened.elapsed() > FRESH {
+        if self.first_listed.elapsed() > FRESH {
             self.start_watching();
         }
-        self.catch_up_while(|update| matches!(update, Update::Changed(_)));
+        self.catch_up_while(|update| match update {
+            Update::Changed(_) | Update::Broken(_) => true,
+            Update::Deleted(object) => !is_written(&Id::of(object)),
+            Update::Listed(_) => false,
+        });
     }
 
     fn catch_up_while(&mut self, may_take: impl Fn(&Update) -> bool) {
@@ -249,6 +258,7 @@ impl Mirror {
 
     /// The objects that watches changed since the last call.
     pub fn take_changed(&mut self) -> BTreeSet<Id> {
+        self.scales.retain(|id, scale| self.live.get(id).is_some_and(|it| it.is_older_than(scale)));
         std::mem::take(&mut self.changed)
     }
 

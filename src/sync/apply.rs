@@ -170,6 +170,7 @@ impl Syncer {
                         self.journal.correct(id, draft.change(&object, previous, &live));
                     }
                     self.take_written(&object, live, previous);
+                    self.mirror.keep_pace(|id| desired.get(id).is_some());
                 }
                 Err(error) if error.is_refusal() && matches!(way, Way::Edit(_)) => refused.push(object),
                 Err(error) if error.is_refusal() || error.is_denied() => {
@@ -190,7 +191,6 @@ impl Syncer {
         if !is_doubtful {
             self.settled.insert(object, &self.mirror.live);
         }
-        self.mirror.keep_pace();
         self.tracks.note_write(id, previous);
         if let Some(interest) = self.interest.as_ref().filter(|_| id.kind == nim::CACHE) {
             interest.affected(id, None).for_each(|user| self.tracks.note_treatment(user));

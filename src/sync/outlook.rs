@@ -17,6 +17,11 @@ impl Syncer {
         self.progressing().all(|id| self.store.record.suspension_of(id).is_some())
     }
 
+    /// Whether the pass made its writes, and a broken watch keeps it from going on to the verdicts.
+    pub fn awaits_watch(&self) -> bool {
+        self.enforced.is_some() && !self.tracks.is_unfinished && self.mirror.outage().is_some()
+    }
+
     /// Whether an object or a stop is about to be written.
     pub fn has_more_to_write(&self) -> bool {
         let is_next = |id| self.tracks.is(id, &Standing::Waiting) || self.stop_of(id) == Stop::Pending;

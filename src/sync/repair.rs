@@ -88,7 +88,10 @@ impl Syncer {
             match answer {
                 Ok(object) => {
                     tracing::info!(object = %repair.target, "{}", repair.why);
-                    self.mirror.take_answer(&repair.target, object);
+                    match repair.subresource {
+                        Some(_) => self.mirror.note_scale(&repair.target, object),
+                        None => self.mirror.insert_if_known(object),
+                    }
                     // Its effect shows only with the next watch event.
                     self.tracks.renew_grace(id);
                 }

@@ -16,6 +16,9 @@ use crate::{nim, parallel};
 /// For a fault that may pass by itself.
 const GRACE: SignedDuration = SignedDuration::from_secs(8);
 
+/// A report shows this only if the cluster could not be followed after the writes.
+const UNJUDGED: &str = "has not been judged yet";
+
 /// How many of the latest objects a tick judges again, and how many of the others.
 const PER_TICK: usize = 50;
 
@@ -79,7 +82,7 @@ impl Track {
             entries.filter(|entry| entry["manager"] == MANAGER).find_map(|entry| entry["time"].time());
         Self {
             standing: Standing::Applied,
-            verdict: Verdict::progressing(""),
+            verdict: Verdict::progressing(UNJUDGED),
             repair_fault: None,
             deleted_uid: String::new(),
             applied_at: applied_at.unwrap_or_else(Timestamp::now),
@@ -177,7 +180,7 @@ impl Tracks {
     /// Whatever was said of the object before no longer holds.
     pub fn stand(&mut self, id: &Id, standing: Standing) {
         let track = self.all.entry(id.clone()).or_insert_with(|| Track::new(None));
-        (track.standing, track.verdict) = (standing, Verdict::progressing(""));
+        (track.standing, track.verdict) = (standing, Verdict::progressing(UNJUDGED));
         self.failed.remove(id);
         self.progressing.insert(id.clone());
         self.dirty.insert(id.clone());

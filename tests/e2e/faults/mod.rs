@@ -1,6 +1,7 @@
 //! Random commits, edits by hand and faults, from a seed. See `docs/faults.md`.
 
 mod content;
+mod long_writes;
 mod moments;
 mod steps;
 mod witness;

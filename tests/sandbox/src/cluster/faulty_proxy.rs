@@ -27,6 +27,8 @@ pub enum Fault {
     Refuse { status: u16, one_in: u64 },
     /// Every so-manieth request is carried out, and then answered with 502.
     LoseAnswer { one_in: u64 },
+    /// Each new watch gets a 503.
+    RefuseWatches,
     /// No request is answered while this lasts, and each open watch stays silent for good.
     Hang,
 }
@@ -66,6 +68,10 @@ impl Cluster {
 }
 
 impl FaultyProxy {
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     /// The same user, going through the proxy.
     pub fn reroute(&self, user: &User) -> User {
         proxy::reroute(user, self.port)
@@ -100,6 +106,9 @@ async fn handle(State(relay): State<Arc<Relay>>, request: Request) -> Response {
         Fault::LoseAnswer { one_in } if is_due(one_in) => {
             drop(forward(&relay, request).await);
             return failure(502);
+        }
+        Fault::RefuseWatches if request.uri().query().is_some_and(|it| it.contains("watch=true")) => {
+            return failure(503);
         }
         Fault::Hang => {
             drop(relay.fault.subscribe().wait_for(|fault| *fault != Fault::Hang).await);
