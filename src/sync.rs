@@ -37,6 +37,7 @@ mod review;
 mod roster;
 mod settled;
 mod survey;
+mod swap;
 mod track;
 mod untried;
 

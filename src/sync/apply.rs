@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::StreamExt;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::leaving::Leaving;
 use super::look_up::look_up;
@@ -23,7 +23,7 @@ use crate::nim;
 use crate::plan::{self, Comparison, Stage, Terms, Tier};
 
 /// For a new CRD to be served, and for a stop to reach its workload.
-const SHORT_WAIT: Duration = Duration::from_secs(5);
+pub(super) const SHORT_WAIT: Duration = Duration::from_secs(5);
 const ATTEMPTS: u32 = 8;
 
 impl Syncer {
@@ -43,16 +43,13 @@ impl Syncer {
                 .push(step);
         }
         let mut stops = stages.remove(&Stage::STOP).unwrap_or_default();
-        let live = &self.mirror.live;
-        let starts = stages
-            .values()
-            .flatten()
-            .filter(|it| plan::starts_a_model(&it.object.json, live.get(&it.object.id)));
-        let is_swap = stops.len() + removals.len() > 0 && starts.clone().next().is_some();
-        if is_swap && let Some(start) = self.refused_start(desired, starts.collect()).await? {
+        let has_stops = stops.len() + removals.len() > 0;
+        let starts = if has_stops { self.starts(desired, stages.values().flatten()) } else { Vec::new() };
+        let is_swap = !starts.is_empty();
+        if let Some(needed) = self.first_refused(desired, starts).await? {
             let ids =
                 stops.drain(..).map(|step| step.object.id.clone()).chain(removals.drain(..).map(|it| it.id));
-            let why = format!("was left running, since the server refuses {start}, which was to start");
+            let why = format!("was left running, since the swap needs {needed}, which the server refuses");
             ids.for_each(|id| self.tracks.stand(&id, Standing::Refused(why.clone())));
         }
 
@@ -76,41 +73,12 @@ impl Syncer {
         Ok(())
     }
 
-    /// A swap must not stop one model for another that cannot start.
-    async fn refused_start(&self, desired: &Desired, starts: Vec<&Step>) -> Result<Option<Id>, Error> {
-        for Step { object, way, .. } in starts {
-            let answer = match way {
-                Way::Apply(Some(answer)) => answer.clone(),
-                Way::Apply(None) => {
-                    match plan::compare(object, None, desired.terms(&self.store.set, false)) {
-                        Comparison::Differs(draft) => {
-                            self.cluster.apply(&draft.body, Mode::DryRun).await.map(drop)
-                        }
-                        _ => Ok(()),
-                    }
-                }
-                Way::Refuse(_) | Way::Foreign(_) => return Ok(Some(object.id.clone())),
-                Way::Edit(_) | Way::Replace | Way::AwaitDeletion => Ok(()),
-            };
-            // Its namespace or CRD may come with this commit.
-            let is_awaited = |error: &Error| {
-                error.is_not_found() && desired.get(&Kind::NAMESPACE.id("", &object.id.namespace)).is_some()
-            };
-            match answer {
-                Err(error) if !error.is_refusal() => return Err(error),
-                Err(error) if !is_awaited(&error) => return Ok(Some(object.id.clone())),
-                _ => {}
-            }
-        }
-        Ok(None)
-    }
-
     async fn write_stage(&mut self, desired: &Desired, steps: Vec<Step>) -> Result<()> {
         let mut writes = Vec::new();
         for step in steps {
             // A model's old owner must not go for a new one that the server refuses.
             let is_hopeless = self.leaving_namesake(desired, &step.object).is_some()
-                && self.refused_start(desired, vec![&step]).await?.is_some();
+                && self.first_refused(desired, vec![&step]).await?.is_some();
             let Step { object, way, change } = step;
             let needed = self.tracks.has_refusals().then(|| plan::prerequisites(&object));
             let refused = needed.into_iter().flatten().find(|id| self.tracks.is_refused(id));
@@ -194,22 +162,6 @@ impl Syncer {
         self.tracks.note_write(id, previous);
         if let Some(interest) = self.interest.as_ref().filter(|_| id.kind == nim::CACHE) {
             interest.affected(id, None).for_each(|user| self.tracks.note_treatment(user));
-        }
-    }
-
-    /// The scheduler must see the old pods going before the new ones ask for their GPUs.
-    async fn await_stops(&mut self, desired: &Desired, stopping: &[Arc<Object>]) -> Result<()> {
-        let deadline = Instant::now() + SHORT_WAIT;
-        loop {
-            self.repair(desired, stopping.iter().map(|object| &object.id)).await?;
-            let live = &self.mirror.live;
-            let applied = stopping.iter().filter(|object| self.tracks.is(&object.id, &Standing::Applied));
-            let mut stopped = applied.flat_map(|object| nim::models(&object.json));
-            if !stopped.any(|model| model.is_stopped_but_running(live))
-                || timeout_at(deadline, self.mirror.next_update()).await.is_err()
-            {
-                return Ok(());
-            }
         }
     }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::kinds::*;
 use crate::support::manifests::{config_map, object, service};
+use crate::support::nim::on_cache;
 use crate::support::probes::changes;
 use crate::support::{NEW, Project};
 
@@ -107,6 +108,25 @@ fn a_swap_stops_nothing_if_the_start_would_be_refused() {
     let homeless = inside("no-such-namespace", &service("new", json!({})));
     project.try_sync(&[&service("old", json!({"replicas": 0})), &homeless]).exits(1).says("was left running");
     assert_eq!(project.live("NIMService", "old")["spec"]["replicas"], 1);
+}
+
+#[test]
+fn a_swap_stops_nothing_if_what_the_start_needs_would_be_refused() {
+    let project = Project::new(&NEW);
+    project.sync(&[&service("old", json!({}))]);
+    let stopped = service("old", json!({"replicas": 0}));
+    let key = |kind| object("v1", "Secret", "key", json!({"type": kind, "stringData": {"NGC_API_KEY": "a"}}));
+    let (direct, cached) =
+        (service("new", json!({"authSecret": "key"})), service("new", json!({"storage": on_cache("cache")})));
+    let cache = weights("cache").replace("ngc-api-secret", "key");
+    let waiting = annotated(&service("new", json!({})), "nimsync.dev/depends-on", "Secret/key");
+    for start in [direct.clone(), [cached, cache].join("\n---\n"), waiting] {
+        let sync = project.try_sync(&[&stopped, &start, &key("kubernetes.io/tls")]);
+        sync.exits(1).says("was left running, since the swap needs Secret");
+        assert_eq!(project.live("NIMService", "old")["spec"]["replicas"], 1);
+    }
+    project.sync(&[&stopped, &direct, &key("Opaque")]);
+    assert_eq!(project.live("NIMService", "old")["spec"]["replicas"], 0);
 }
 
 #[test]
