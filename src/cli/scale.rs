@@ -124,7 +124,7 @@ impl Scaler<'_> {
         };
 
         let mut objects = before.objects.clone();
-        let mut named = std::collections::HashSet::new();
+        let (mut past, mut named) = (Renderer::default(), std::collections::HashSet::new());
         for order in orders {
             let (index, model) = order.find(&objects, namespace)?;
             if !named.insert(model.id.clone()) {
@@ -132,7 +132,7 @@ impl Scaler<'_> {
             }
             let mut earlier = None;
             if order.needs_history(&model) {
-                earlier = self.last_run(order, &objects[index], namespace);
+                earlier = self.last_run(order, &objects[index], namespace, &mut past);
                 if earlier.is_none() {
                     say(&format!("No recent commit has {} running, so it gets one replica", order.name));
                 }
@@ -150,7 +150,13 @@ impl Scaler<'_> {
     }
 
     /// The model's spec in the newest commit in which its count was not zero.
-    fn last_run(&self, order: &Order, object: &Object, namespace: &str) -> Option<Value> {
+    fn last_run(
+        &self,
+        order: &Order,
+        object: &Object,
+        namespace: &str,
+        renderer: &mut Renderer,
+    ) -> Option<Value> {
         let patches = object.origin.patches.iter().map(|patch| patch.file.path.as_str());
         let files = Vec::from_iter(patches.chain([&object.origin.file.path, scale::home(object)]));
         // The rest of the set comes second, for a model whose file has moved.
@@ -158,7 +164,6 @@ impl Scaler<'_> {
         let changes = [files, everything].into_iter().flat_map(|paths| {
             self.checkout.commits_changing("replicas", &paths, HISTORY).unwrap_or_default()
         });
-        let mut renderer = Renderer::default();
         let running_spec = |revision: String| {
             let tree = self.source.at(&revision).ok()?.tree;
             let rendered = renderer.render(&*tree, self.source.path(), &self.options);
