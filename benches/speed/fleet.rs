@@ -27,6 +27,8 @@ spec: {{- toYaml .spec | nindent 2 }}
 pub enum Shape {
     /// A file for each NIMService.
     Plain,
+    /// The same, each at zero replicas.
+    Stopped,
     /// The same files, and a kustomization that lists them.
     Kustomize,
     /// One template, and the models in the chart's values.
@@ -135,7 +137,7 @@ impl Fleet {
     fn frame(&self) -> Vec<File> {
         let file = |name, content: Value| (format!("{ROOT}/{name}"), yaml::write(&content));
         match self.shape {
-            Shape::Plain | Shape::Mixed => Vec::new(),
+            Shape::Plain | Shape::Stopped | Shape::Mixed => Vec::new(),
             Shape::Kustomize => {
                 let resources: Vec<_> = (0..self.models.len()).map(path).collect();
                 vec![file("kustomization.yaml", json!({"resources": resources}))]
@@ -200,7 +202,7 @@ fn service(index: usize, shape: Shape) -> Value {
             "image": {"repository": format!("nvcr.io/nim/example/{name}"), "tag": "1.0.0", "pullSecrets": ["ngc-secret"]},
             "authSecret": "ngc-api-secret",
             "storage": storage,
-            "replicas": 1,
+            "replicas": u8::from(shape != Shape::Stopped),
             "env": [{"name": "NIM_SERVED_MODEL_NAME", "value": name}, {"name": "NIM_LOG_LEVEL", "value": "INFO"}],
             "resources": {"limits": {"nvidia.com/gpu": 1}},
             "expose": {"service": {"type": "ClusterIP", "port": 8000}},

@@ -9,7 +9,7 @@ use crate::agent::Agent;
 use crate::figure::Figure;
 use crate::fleet::{Fleet, Shape};
 use crate::floor::Floor;
-use crate::lab::{Lab, OPERATOR, Site};
+use crate::lab::{Lab, OPERATOR, Site, times};
 use crate::race::SHORT_SYNCS;
 use crate::table::Goal::{self, Free, Within};
 use crate::table::{Row, rival};
@@ -186,6 +186,25 @@ pub fn ready(lab: &mut Lab, size: usize) -> Vec<Row> {
         Row::new("with an operator: commit", size, &own.commit),
         Row::new("with an operator: requests until ready", size, &own.requests).at_most(8.0),
     ]
+}
+
+pub fn stopped(lab: &mut Lab, size: usize) -> Vec<Row> {
+    let (plain, course) = (baseline(lab, size), course(lab));
+    lab.close_cluster();
+    let cluster = Cluster::start(Options::operator(OPERATOR).nodes(4, 64));
+    let mut site = Site::new(&cluster, Fleet::new(size, Shape::Stopped));
+    let own = trial::run(&mut site, Agent::awaiting_readiness(), course);
+    let what = "stopped, with an operator";
+    let mut rows = compare(
+        what,
+        size,
+        &own,
+        ("plain", Some(&plain)),
+        [(COMMIT, Free), (CPU, Free), (FIRST_SYNC, Free), (MEMORY, Free)],
+    );
+    let status = times(lab.args.runs, site.nimsync(&["status"]), 0, "stopped");
+    rows.push(Row::new(format!("{what}: `status`"), size, &status));
+    rows
 }
 
 fn vary<const N: usize>(

@@ -98,6 +98,8 @@ enum Group {
     Crowd,
     /// 20 models that the operator stand-in serves, until each commit is ready
     Ready,
+    /// The fleet at zero replicas, with the workloads that the operator stand-in makes for it
+    Stopped,
 }
 
 impl Group {
@@ -119,6 +121,7 @@ impl Group {
             Self::Large => further::large,
             Self::Crowd => further::crowd,
             Self::Ready => further::ready,
+            Self::Stopped => further::stopped,
         };
         measure(lab, size)
     }
