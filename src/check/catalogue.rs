@@ -302,6 +302,12 @@ pub const RULES: &[Explanation] = &[
          no refusal.",
     ),
     rule(
+        "sync-interrupted",
+        "The report may lack some of the commit's changes.",
+        "A report is stored after the last write. A sync that ended before then is finished by the next, which \
+         lists only what was left to do. The verdict covers every object.",
+    ),
+    rule(
         "sync-refused",
         "`sync` would refuse this source for this set.",
         "The set follows another repository or path, or this checkout is older than the applied commit. The \

@@ -137,6 +137,9 @@ async fn latest(syncer: &mut Syncer, commit: &str) -> Result<Option<Report>> {
             let unseen = stored.findings.into_iter().filter(|finding| !now.findings.contains(finding));
             Ok(Some(Report { findings: now.findings.iter().cloned().chain(unseen).collect(), ..now }))
         }
+        None if *revision == applied => {
+            Ok(Some(Report::unstored(&syncer.store.set.name, revision, Timestamp::now())))
+        }
         stored => Ok(stored),
     }
 }

@@ -19,7 +19,7 @@ pub use diff::Diff;
 pub use drift::Drift;
 pub use review::{Deviation, Review, SetReview};
 
-use crate::check::Finding;
+use crate::check::{Finding, Severity};
 use crate::health;
 use crate::manifest::Id;
 use crate::nim::gpus::{Effect, Gpus, ModelChange};
@@ -27,6 +27,7 @@ use crate::plan::{Change, FORMAT, check_format};
 
 /// A stored report lists every object up to this many, and beyond it only those with something to tell.
 const LISTED_WHOLE: usize = 200;
+const INTERRUPTED: &str = "sync-interrupted";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -217,6 +218,21 @@ impl Report {
         (self.state, self.objects) = (state, objects);
     }
 
+    /// Stands in for the report of the commit in force, which is stored only after the last write.
+    pub fn unstored(set: &str, commit: &str, now: Timestamp) -> Self {
+        Self {
+            summary: "it is being applied, or its sync was cut short".into(),
+            ..Self::new(set, commit, now)
+        }
+    }
+
+    /// For a later pass over a commit whose first left no report.
+    pub fn note_interruption(&mut self) {
+        let message =
+            "an earlier sync of this commit was cut short, and the changes that it made are not listed";
+        self.findings.push(Finding::note(INTERRUPTED, message));
+    }
+
     /// A later pass over the same commit finds its changes made already.
     pub fn continue_from(&mut self, earlier: &Report) {
         if earlier.is_rejected() {
@@ -225,6 +241,10 @@ impl Report {
         let known: std::collections::BTreeSet<_> = earlier.changes.iter().map(|change| &change.id).collect();
         self.changes.retain(|change| !known.contains(&change.id));
         self.changes.splice(..0, earlier.changes.iter().cloned());
+        if earlier.findings.iter().any(|it| it.rule == INTERRUPTED) {
+            self.findings.retain(|it| it.rule != INTERRUPTED);
+            self.note_interruption();
+        }
         (self.started, self.gpus.before) = (earlier.started, earlier.gpus.before);
         (self.models, self.drift) = (earlier.models.clone(), earlier.drift.clone());
     }
@@ -238,6 +258,9 @@ impl Report {
             self.objects.retain(|entry| entry.state != health::State::Ready || changed.contains(&entry.id));
             self.omitted += count - self.objects.len();
             self.models.retain(|model| model.effect != Effect::None);
+            self.findings.retain(|it| {
+                it.severity != Severity::Note || it.object.iter().all(|id| changed.contains(id))
+            });
         }
     }
 
@@ -260,5 +283,49 @@ impl Report {
         self.models.truncate(self.models.len() / 2);
         self.findings.truncate(self.findings.len() / 2);
         had_any
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::Kind;
+    use crate::plan::Action;
+
+    fn blank() -> Report {
+        Report::new("set", "commit", Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn a_large_report_keeps_notes_only_on_what_changed() {
+        let ids = Vec::from_iter((0..=LISTED_WHOLE).map(|n| Kind::SECRET.id("n", &n.to_string())));
+        let entry = |id: &Id| Entry {
+            id: id.clone(),
+            state: health::State::Stopped,
+            reason: String::new(),
+            already_failing: false,
+            unapplied: false,
+        };
+        let kept = [
+            Finding::note("a", "").about(&ids[0]),
+            Finding::note("b", ""),
+            Finding::warning("c", "").about(&ids[1]),
+        ];
+        let mut report = Report {
+            objects: ids.iter().map(entry).collect(),
+            changes: vec![Change::new(Action::Update, &ids[0])],
+            findings: kept.iter().cloned().chain([Finding::note("a", "").about(&ids[1])]).collect(),
+            ..blank()
+        };
+        report.leave_out_the_uneventful();
+        assert_eq!(report.findings, kept);
+    }
+
+    #[test]
+    fn an_interruption_is_told_once_however_many_passes_follow() {
+        let (mut first, mut second) = (Report { omitted: 1, ..blank() }, blank());
+        first.note_interruption();
+        (0..2).for_each(|_| second.continue_from(&first));
+        assert_eq!(second.findings, first.findings);
     }
 }

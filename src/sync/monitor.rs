@@ -152,10 +152,10 @@ impl Monitor {
             return Ok(Report::clone(self.reports.first().context("the set has no report yet")?));
         };
         let Some(place) = self.reports.iter().position(|report| report.commit == applied) else {
-            // The report is stored only after the last write, so the members may still be the old ones.
-            let now = self.syncer.inspect(&Report::new(&set.name, &applied, Timestamp::now())).await?;
-            let summary = "it is being applied, or its sync was cut short".into();
-            return Ok(Report { state: State::Progressing, summary, ..now });
+            // The members may still be the old ones.
+            let unstored = Report::unstored(&set.name, &applied, Timestamp::now());
+            let now = self.syncer.inspect(&unstored).await?;
+            return Ok(Report { state: unstored.state, summary: unstored.summary, ..now });
         };
         let stored = self.reports[place].clone();
         let now = self.syncer.inspect(&stored).await?;

@@ -14,7 +14,7 @@ impl Syncer {
         &mut self,
         commit: &Commit,
         desired: &Desired,
-        report: Report,
+        mut report: Report,
     ) -> Result<()> {
         let (revision, earlier) = (&commit.revision, self.store.record.applied.clone());
         let is_resumed = earlier.as_ref() == Some(revision);
@@ -48,6 +48,9 @@ impl Syncer {
         }
         if !is_new {
             self.recall(revision).await?;
+        }
+        if is_resumed && !self.journal.stored.iter().any(|it| it.commit == *revision && !it.is_rejected()) {
+            report.note_interruption();
         }
         (self.journal.planned, self.journal.is_resumed, self.journal.saved) =
             (Some(report), is_resumed, None);

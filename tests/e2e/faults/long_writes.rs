@@ -46,6 +46,21 @@ fn a_cache_that_is_taken_out_of_the_set_meanwhile_stays_with_its_weights() {
 }
 
 #[test]
+fn a_commit_is_progressing_meanwhile_and_its_report_tells_if_the_sync_was_killed() {
+    let mut project = Project::new(&NEW);
+    let near = project.user.clone();
+    let _far = publish_from_afar(&mut project, NEW.port(), &note("a"));
+    let mut sync = project.command(&["sync"]).spawn().unwrap();
+    wait_until("the first write", || project.has("ConfigMap", "note-0"));
+    sync.kill().and_then(|()| sync.wait()).unwrap();
+
+    project.user = near;
+    project.run(&["status", "HEAD"]).exits(1).says("it is being applied, or its sync was cut short");
+    project.run(&["sync"]).exits(0);
+    project.run(&["status", "HEAD"]).exits(0).says("the changes that it made are not listed");
+}
+
+#[test]
 fn a_watch_that_fails_meanwhile_does_not_keep_a_model_from_being_held() {
     let mut project = Project::new(&REFUSING);
     let faulty = project.go_through_a_proxy();
