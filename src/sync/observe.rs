@@ -168,7 +168,11 @@ impl Syncer {
             return Ok(false);
         }
         let steps = self.preview(desired, &objects, &Unseen::new()).await?;
-        objects.iter().for_each(|object| self.tracks.stand(&object.id, Standing::Applied));
+        // The others wait until they are written, or a write that fails would leave the old object to be judged.
+        let mut has_step = Id::among(steps.iter().map(|step| &step.object.id));
+        for object in objects.iter().filter(move |object| !has_step(&object.id)) {
+            self.tracks.stand(&object.id, Standing::Applied);
+        }
         self.apply(desired, steps, Vec::new()).await?;
         Ok(true)
     }

@@ -10,6 +10,7 @@ use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use crate::publishing::stand_in::StandIn;
+use crate::support::kinds::annotated;
 use crate::support::manifests::{config_map, service};
 use crate::support::{NEW, Project, Run};
 
@@ -170,4 +171,32 @@ fn a_verdict_that_was_stored_unawares_is_told_even_once_it_is_overtaken() {
         _ => None,
     });
     assert_eq!(Vec::from_iter(told), [State::Progressing, State::Ready]);
+}
+
+#[test]
+fn a_dependent_whose_write_failed_is_not_called_ready() {
+    let (mut project, runtime) = (Project::new(&NEW), Runtime::new().unwrap());
+    let (_proxy, user) = (project.go_through_a_proxy(), project.user.clone());
+    let set = |value: u64| {
+        let map = |name| config_map(name, json!({"a": value.to_string()}));
+        [map("first"), annotated(&map("second"), "nimsync.dev/depends-on", "first")].join("\n---\n")
+    };
+    project.sync(&[&set(0)]);
+    // Each new proxy counts from one, so the fault meets each request of a pass in turn.
+    for one_in in 1..20 {
+        let proxy = NEW.faulty_proxy();
+        project.user = proxy.reroute(&user);
+        project.publish(&[&set(one_in)]);
+        let (mut syncer, mut loader) = runtime.block_on(project.syncer(""));
+        let commit = loader.load().unwrap();
+        runtime.block_on(syncer.plan(&commit)).unwrap();
+        proxy.set(Fault::Refuse { status: 401, one_in });
+        drop(runtime.block_on(syncer.pass(&commit)));
+        proxy.set(Fault::None);
+        drop(runtime.block_on(syncer.observe()));
+        if syncer.enforced().is_some() && syncer.state() == State::Ready {
+            assert_eq!(project.live("ConfigMap", "second")["data"]["a"], one_in.to_string());
+        }
+    }
+    assert_eq!(project.live("ConfigMap", "second")["data"]["a"], "19");
 }
