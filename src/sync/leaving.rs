@@ -23,7 +23,7 @@ pub(super) struct Leaving {
     pub change: Option<Change>,
     /// How many objects its deletion counts as, against the guard.
     pub toll: usize,
-    /// For a volume that is no member itself, the object that it goes with.
+    /// The object that it goes with, if its own fate is not to go: what the operator made it for, or its namespace.
     pub owner: Option<Id>,
 }
 
@@ -42,6 +42,11 @@ impl Leaving {
 
     pub fn is_deletion(&self) -> bool {
         self.fate == Fate::Delete
+    }
+
+    /// Whether it must stay if the other does, being its volume or its namespace.
+    pub fn stays_with(&self, other: &Id) -> bool {
+        self.owner.as_ref() == Some(other) || self.id == Kind::NAMESPACE.id("", &other.namespace)
     }
 
     pub fn replaced(live: &Value) -> Self {
@@ -143,7 +148,8 @@ impl Syncer {
             let Ok(contents) = contents else {
                 return Ok(Err(format!("its {} cannot be listed", resource.plural)));
             };
-            for object in contents.iter().filter(|object| object.owners().is_empty()) {
+            // Controllers copy marks to what they make, but that of a volume is meant.
+            for object in contents.iter().filter(|it| it.owners().is_empty() || resource.kind == Kind::PVC) {
                 let is_automatic =
                     ["default", "kube-root-ca.crt"].contains(&object.name()) || object["kind"] == "Endpoints";
                 if object.label(PART_OF).is_some_and(|id| id != set.id)
@@ -153,7 +159,7 @@ impl Syncer {
                 } else if plan::opt_out(object).is_some() {
                     return Ok(Err(format!("{} would go with it, and is marked to stay", Id::of(object))));
                 }
-                toll += usize::from(!is_automatic && !set.owns(object));
+                toll += usize::from(!is_automatic && !set.owns(object) && object.owners().is_empty());
             }
         }
         Ok(Ok(toll))
@@ -182,5 +188,6 @@ fn follow_their_namespaces(all: &mut [Leaving]) {
     for leaving in all.iter_mut().filter(|it| !it.is_deletion() && doomed.contains(&it.id.namespace)) {
         leaving.change = Some(Change::new(Action::Delete, &leaving.id).because("it goes with its namespace"));
         (leaving.fate, leaving.toll) = (Fate::Delete, 1);
+        leaving.owner = Some(Kind::NAMESPACE.id("", &leaving.id.namespace));
     }
 }

@@ -1,5 +1,6 @@
 //! Deletes what has left Git, and keeps what holds data.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -18,6 +19,14 @@ use crate::plan::{self, Fate, KEPT, Record, Stage};
 
 const ATTEMPTS: usize = 5;
 const FINALIZING: Duration = Duration::from_secs(10);
+
+enum Outcome {
+    Deleted,
+    /// Someone else was quicker.
+    Gone,
+    /// It is no longer ours to delete, for this reason.
+    Spared(String),
+}
 
 impl Syncer {
     /// The last part of a pass. After a refusal it deletes nothing.
@@ -88,16 +97,18 @@ impl Syncer {
     pub(super) async fn delete(&mut self, mut doomed: Vec<Leaving>) -> Result<()> {
         let owners = doomed.iter().map(|leaving| &leaving.id).filter(|id| id.kind.group == nim::GROUP);
         self.secure_volumes(owners.cloned().collect()).await?;
-        doomed.retain(|leaving| !self.tracks.is_refused(&leaving.id));
-        let stage =
-            |leaving: &Leaving| self.mirror.live.get(&leaving.id).map(|object| Stage::of(object, None));
-        doomed.sort_by_cached_key(|leaving| std::cmp::Reverse(stage(leaving)));
+        let refused = doomed.extract_if(.., |leaving| self.tracks.is_refused(&leaving.id));
+        let mut staying = Vec::from_iter(refused.map(|leaving| leaving.id));
+        // What goes with an owner follows it, since the owner may yet have to stay.
+        let stage = |Leaving { id, owner, .. }: &Leaving| {
+            let object = self.mirror.live.get(owner.as_ref().unwrap_or(id));
+            (Reverse(object.map(|object| Stage::of(object, None))), owner.is_some())
+        };
+        doomed.sort_by_cached_key(stage);
         let stages: Vec<_> = doomed.chunk_by(|a, b| stage(a) == stage(b)).collect();
 
-        let mut spared = BTreeSet::new();
         for stage in stages {
-            let due = stage.iter().filter(|it| it.owner.as_ref().is_none_or(|owner| !spared.contains(owner)));
-            let answers = due.map(async |leaving| match self.delete_one(leaving).await {
+            let answers = stage.iter().map(async |leaving| match self.delete_one(leaving, &staying).await {
                 Err(error) if !error.is_refusal() && !error.is_denied() => Err(error),
                 answer => Ok((leaving.id.clone(), leaving.uid.clone(), answer)),
             });
@@ -106,11 +117,15 @@ impl Syncer {
             for (id, uid, answer) in answers {
                 self.settled.remove(&id);
                 match answer {
-                    Ok(true) => {
+                    Ok(Outcome::Deleted) => {
                         self.mirror.note_deletion(&id);
                         self.tracks.note_deletion(&id, &uid);
                     }
-                    Ok(false) => drop(spared.insert(id)),
+                    Ok(Outcome::Gone) => {}
+                    Ok(Outcome::Spared(why)) => {
+                        self.journal.note_spared(&id, why);
+                        staying.push(id);
+                    }
                     Err(error) => self
                         .tracks
                         .stand(&id, Standing::Refused(format!("the server refused to delete it: {error}"))),
@@ -124,11 +139,11 @@ impl Syncer {
         Ok(())
     }
 
-    /// False if the object has meanwhile changed so that it is no longer ours to delete.
-    async fn delete_one(&self, leaving: &Leaving) -> Result<bool, Error> {
-        let Some(known) = self.mirror.live.get(&leaving.id).filter(|it| it.uid() == leaving.uid) else {
-            return Ok(false);
-        };
+    async fn delete_one(&self, leaving: &Leaving, staying: &[Id]) -> Result<Outcome, Error> {
+        let Some(known) = self.mirror.live.get(&leaving.id) else { return Ok(Outcome::Gone) };
+        if let Some(other) = staying.iter().find(|other| leaving.stays_with(other)) {
+            return Ok(Outcome::Spared(format!("{other} still needs it")));
+        }
         let set = &self.store.set;
         let mut object = known.clone();
         for attempt in 1.. {
@@ -137,7 +152,7 @@ impl Syncer {
                 Some(_) => plan::opt_out(&object).is_none(),
             };
             if !is_ours || object.uid() != leaving.uid {
-                return Ok(false);
+                return Ok(Outcome::Spared("someone changed it during the sync".into()));
             } else if object.is_terminating() {
                 break;
             }
@@ -151,11 +166,11 @@ impl Syncer {
                 answer => {
                     return answer
                         .inspect(|()| tracing::info!(object = %leaving.id, "deleted"))
-                        .map(|()| true);
+                        .map(|()| Outcome::Deleted);
                 }
             }
         }
-        Ok(true)
+        Ok(Outcome::Deleted)
     }
 
     /// Takes these owners' references off their volumes. An owner for which that fails is refused.

@@ -107,6 +107,30 @@ fn what_goes_with_a_namespace_is_counted_and_never_called_kept() {
 }
 
 #[test]
+fn weights_that_are_marked_to_stay_keep_their_namespace() {
+    let (project, other) = (Project::new(&NEW), NEW.nim_namespace("doomed"));
+    project.sync(&[
+        &note("a"),
+        &annotated(&namespace(&other), PRUNE, "always"),
+        &inside(&other, &weights("llama")),
+    ]);
+    let cache = NEW.get("NIMCache", &other, "llama").unwrap();
+    let owner = json!({"apiVersion": cache["apiVersion"], "kind": "NIMCache", "name": "llama", "uid": cache["metadata"]["uid"]});
+    NEW.patch(
+        CLAIM,
+        &other,
+        "llama-pvc",
+        json!({"metadata": {"annotations": {PRUNE: "never"}, "ownerReferences": [owner]}}),
+    );
+    project.publish(&[&note("a")]);
+    project
+        .run(&["sync", "--allow-mass-delete"])
+        .exits(0)
+        .says("llama-pvc would go with it, and is marked to stay");
+    assert_eq!(NEW.get("Namespace", "", &other).unwrap()["status"]["phase"], "Active");
+}
+
+#[test]
 fn a_failed_fetch_or_render_deletes_nothing_g1() {
     let project = Project::new(&NEW);
     let (url, server) = project.repo.serve();

@@ -15,7 +15,7 @@ use super::{Commit, Plan, Syncer};
 use crate::check::Finding;
 use crate::manifest::Id;
 use crate::nim::gpus::Ledger;
-use crate::plan::{Change, Record};
+use crate::plan::{Action, Change, Record};
 use crate::report::{ClusterName, Drift, Report, State, short};
 
 /// A report whose state stays the same is stored again at most this often.
@@ -68,6 +68,15 @@ impl Journal {
         // Such a commit has only steps, which are sorted.
         if let Ok(index) = changes.binary_search_by(|foreseen| foreseen.id.cmp(id)) {
             changes.splice(index..=index, change);
+        }
+    }
+
+    /// Turns a deletion that was planned, and not made, into what happened.
+    pub fn note_spared(&mut self, id: &Id, why: String) {
+        tracing::info!(object = %id, "kept, since {why}");
+        let mut changes = self.planned.iter_mut().flat_map(|report| &mut report.changes);
+        if let Some(change) = changes.find(|it| it.action == Action::Delete && it.id == *id) {
+            *change = Change::new(Action::Keep, id).because(why);
         }
     }
 
