@@ -302,7 +302,7 @@ pub const RULES: &[Explanation] = &[
          no refusal.",
     ),
     rule(
-        "sync-interrupted",
+        "changes-not-listed",
         "The report may lack some of the commit's changes.",
         "A report is stored after the last write. A sync that ended before then is finished by the next, which \
          lists only what was left to do. The verdict covers every object.",

@@ -27,7 +27,7 @@ use crate::plan::{Change, FORMAT, check_format};
 
 /// A stored report lists every object up to this many, and beyond it only those with something to tell.
 const LISTED_WHOLE: usize = 200;
-const INTERRUPTED: &str = "sync-interrupted";
+const UNLISTED: &str = "changes-not-listed";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -227,10 +227,10 @@ impl Report {
     }
 
     /// For a later pass over a commit whose first left no report.
-    pub fn note_interruption(&mut self) {
+    pub fn note_unlisted_changes(&mut self) {
         let message =
-            "an earlier sync of this commit was cut short, and the changes that it made are not listed";
-        self.findings.push(Finding::note(INTERRUPTED, message));
+            "an earlier sync of this commit left no report, so the changes that it made are not listed";
+        self.findings.push(Finding::note(UNLISTED, message));
     }
 
     /// A later pass over the same commit finds its changes made already.
@@ -241,9 +241,9 @@ impl Report {
         let known: std::collections::BTreeSet<_> = earlier.changes.iter().map(|change| &change.id).collect();
         self.changes.retain(|change| !known.contains(&change.id));
         self.changes.splice(..0, earlier.changes.iter().cloned());
-        if earlier.findings.iter().any(|it| it.rule == INTERRUPTED) {
-            self.findings.retain(|it| it.rule != INTERRUPTED);
-            self.note_interruption();
+        if earlier.findings.iter().any(|it| it.rule == UNLISTED) {
+            self.findings.retain(|it| it.rule != UNLISTED);
+            self.note_unlisted_changes();
         }
         (self.started, self.gpus.before) = (earlier.started, earlier.gpus.before);
         (self.models, self.drift) = (earlier.models.clone(), earlier.drift.clone());
@@ -322,9 +322,9 @@ mod tests {
     }
 
     #[test]
-    fn an_interruption_is_told_once_however_many_passes_follow() {
+    fn unlisted_changes_are_told_of_once_however_many_passes_follow() {
         let (mut first, mut second) = (Report { omitted: 1, ..blank() }, blank());
-        first.note_interruption();
+        first.note_unlisted_changes();
         (0..2).for_each(|_| second.continue_from(&first));
         assert_eq!(second.findings, first.findings);
     }

@@ -22,10 +22,10 @@ impl Syncer {
         self.enforced.is_some() && !self.tracks.is_unfinished && self.mirror.outage().is_some()
     }
 
-    /// Whether an object or a stop is about to be written.
+    /// Whether an object or a stop is about to be written. One that is not judged yet may need a repair.
     pub fn has_more_to_write(&self) -> bool {
         let is_next = |id| self.tracks.is(id, &Standing::Waiting) || self.stop_of(id) == Stop::Pending;
-        self.progressing().any(|id| self.may_write(id) && is_next(id))
+        !self.tracks.dirty.is_empty() || self.progressing().any(|id| self.may_write(id) && is_next(id))
     }
 
     /// Whether all of the commit is in the cluster, and no model that it stops still has a workload running.
@@ -36,7 +36,8 @@ impl Syncer {
         };
         let is_written =
             |id| self.tracks.is(id, &Standing::Applied) || self.tracks.is(id, &Standing::Leaving);
-        self.tracks.open().all(|(id, _)| is_written(id))
+        self.tracks.dirty.is_empty()
+            && self.tracks.open().all(|(id, _)| is_written(id))
             && !self.unfinished_stops().any(|(id, _)| is_running(id))
     }
 

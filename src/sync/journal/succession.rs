@@ -50,7 +50,7 @@ impl Syncer {
             self.recall(revision).await?;
         }
         if is_resumed && !self.journal.stored.iter().any(|it| it.commit == *revision && !it.is_rejected()) {
-            report.note_interruption();
+            report.note_unlisted_changes();
         }
         (self.journal.planned, self.journal.is_resumed, self.journal.saved) =
             (Some(report), is_resumed, None);

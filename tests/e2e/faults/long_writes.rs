@@ -9,13 +9,13 @@ use serde_json::json;
 
 use crate::support::kinds::{annotated, note, notes, weights};
 use crate::support::manifests::service;
-use crate::support::nim::{REFUSING, assert_entry};
+use crate::support::nim::pipeline;
 use crate::support::{NEW, Project};
 
-/// Publishes the document with enough others that the writes take over a second through the proxy.
+/// Publishes the document with enough others that the writes take over three seconds through the proxy.
 fn publish_from_afar(project: &mut Project, port: u16, document: &str) -> Proxy {
-    project.publish(&[document, &notes(150)]);
-    let far = Proxy::start(port, Duration::from_millis(200));
+    project.publish(&[document, &notes(190)]);
+    let far = Proxy::start(port, Duration::from_millis(300));
     project.user = far.reroute(&project.user);
     far
 }
@@ -33,10 +33,12 @@ fn the_cluster_is_watched_meanwhile() {
 #[test]
 fn a_cache_that_is_taken_out_of_the_set_meanwhile_stays_with_its_weights() {
     let mut project = Project::new(&NEW);
-    project.sync(&[&note("a"), &annotated(&weights("llama"), "nimsync.dev/prune", "always")]);
+    // Its wave would have it deleted after its volume.
+    let cache = annotated(&weights("llama"), "argocd.argoproj.io/sync-wave", "-1");
+    project.sync(&[&note("a"), &annotated(&cache, "nimsync.dev/prune", "always")]);
     let _far = publish_from_afar(&mut project, NEW.port(), &note("a"));
     thread::scope(|scope| {
-        scope.spawn(|| project.run(&["sync"]).exits(0));
+        scope.spawn(|| project.run(&["sync"]).exits(0).says("2 kept").hides("deleted"));
         wait_until("the first write", || project.has("ConfigMap", "note-0"));
         project.edit("NIMCache", "llama", json!({"metadata": {"labels": {PART_OF: null}}}));
     });
@@ -61,18 +63,23 @@ fn a_commit_is_progressing_meanwhile_and_its_report_tells_if_the_sync_was_killed
 }
 
 #[test]
-fn a_watch_that_fails_meanwhile_does_not_keep_a_model_from_being_held() {
-    let mut project = Project::new(&REFUSING);
+fn a_watch_that_fails_meanwhile_keeps_no_repair_from_being_made() {
+    let mut project = Project::new(&NEW);
+    let models = |tag| pipeline("rag", &[&service("llama", json!({"image": {"tag": tag}}))]);
+    project.sync(&[&models("1")]);
+    let generation = project.live("NIMPipeline", "rag")["metadata"]["generation"].take();
     let faulty = project.go_through_a_proxy();
     faulty.set(Fault::RefuseWatches);
-    let _far = publish_from_afar(&mut project, faulty.port(), &service("llama", json!({"replicas": 0})));
+    let _far = publish_from_afar(&mut project, faulty.port(), &models("2"));
     thread::scope(|scope| {
-        scope.spawn(|| {
-            assert_entry(&project.run(&["sync", "-o", "json"]).exits(0).json(), "llama", "stopped", &[])
+        scope.spawn(|| project.run(&["sync", "--no-wait"]).exits(0));
+        wait_until("the last write", || {
+            project.live("NIMPipeline", "rag")["metadata"]["generation"] != generation
         });
-        wait_until("the last write", || project.has("NIMService", "llama"));
         // Until its answer has surely arrived.
         thread::sleep(Duration::from_secs(1));
         faulty.set(Fault::None);
     });
+    // This operator does not pass the edit on.
+    assert_eq!(project.live("NIMService", "llama")["spec"]["image"]["tag"], "2");
 }
