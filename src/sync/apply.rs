@@ -44,6 +44,11 @@ impl Syncer {
         }
         let mut stops = stages.remove(&Stage::STOP).unwrap_or_default();
         let has_stops = stops.len() + removals.len() > 0;
+        if has_stops {
+            // The server can try a start only in a namespace that is there.
+            let homes = self.take_homes(desired, &mut stages);
+            self.write_stage(desired, homes).await?;
+        }
         let starts = if has_stops { self.starts(desired, stages.values().flatten()) } else { Vec::new() };
         let is_swap = !starts.is_empty();
         if let Some(needed) = self.first_refused(desired, starts).await? {

@@ -1,6 +1,6 @@
 //! A commit that stops one model and starts another. It must not stop the one if the other cannot start.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,7 +13,7 @@ use super::{Desired, Syncer};
 use crate::cluster::{Error, Mode};
 use crate::manifest::{Id, Kind, Object};
 use crate::nim;
-use crate::plan::{self, Comparison};
+use crate::plan::{self, Comparison, Stage};
 
 impl Syncer {
     /// The steps that start a model, and those without which they are not written.
@@ -36,6 +36,17 @@ impl Syncer {
         found
     }
 
+    /// Takes out the steps of the namespaces that starts need.
+    pub(super) fn take_homes(&self, desired: &Desired, stages: &mut BTreeMap<Stage, Vec<Step>>) -> Vec<Step> {
+        let starts = self.starts(desired, stages.values().flatten());
+        let homes =
+            BTreeSet::from_iter(starts.iter().map(|it| Kind::NAMESPACE.id("", &it.object.id.namespace)));
+        stages
+            .values_mut()
+            .flat_map(|steps| steps.extract_if(.., |it| homes.contains(&it.object.id)))
+            .collect()
+    }
+
     /// Asks the server about each step that has had no dry run yet.
     pub(super) async fn first_refused(
         &self,
@@ -56,11 +67,8 @@ impl Syncer {
                 Way::Refuse(_) | Way::Foreign(_) => return Ok(Some(object.id.clone())),
                 Way::Edit(_) | Way::Replace | Way::AwaitDeletion => Ok(()),
             };
-            // Its namespace or CRD may come with this commit.
-            let is_awaited = |error: &Error| {
-                let has_namespace = desired.get(&Kind::NAMESPACE.id("", &object.id.namespace)).is_some();
-                error.is_not_found() && (has_namespace || !self.cluster.discovery().serves(object))
-            };
+            // Its CRD may come with this commit.
+            let is_awaited = |error: &Error| error.is_not_found() && !self.cluster.discovery().serves(object);
             match answer {
                 Err(error) if !error.is_refusal() => return Err(error),
                 Err(error) if !is_awaited(&error) => return Ok(Some(object.id.clone())),

@@ -120,12 +120,21 @@ fn a_swap_stops_nothing_if_what_the_start_needs_would_be_refused() {
         (service("new", json!({"authSecret": "key"})), service("new", json!({"storage": on_cache("cache")})));
     let cache = weights("cache").replace("ngc-api-secret", "key");
     let waiting = annotated(&service("new", json!({})), "nimsync.dev/depends-on", "Secret/key");
-    for start in [direct.clone(), [cached, cache].join("\n---\n"), waiting] {
+    let other = format!("{}-new", project.namespace);
+    let abroad = [namespace(&other), inside(&other, &direct), inside(&other, &key("kubernetes.io/tls"))];
+    for start in [direct.clone(), [cached, cache].join("\n---\n"), waiting, abroad.join("\n---\n")] {
         let sync = project.try_sync(&[&stopped, &start, &key("kubernetes.io/tls")]);
         sync.exits(1).says("was left running, since the swap needs Secret");
         assert_eq!(project.live("NIMService", "old")["spec"]["replicas"], 1);
     }
-    project.sync(&[&stopped, &direct, &key("Opaque")]);
+    let other = format!("{}-newer", project.namespace);
+    project.publish(&[
+        &stopped,
+        &namespace(&other),
+        &inside(&other, &direct),
+        &inside(&other, &key("Opaque")),
+    ]);
+    project.run(&["sync", "--no-wait"]).exits(0);
     assert_eq!(project.live("NIMService", "old")["spec"]["replicas"], 0);
 }
 
