@@ -170,8 +170,9 @@ impl Scaler<'_> {
             let (_, model) = order.find(&rendered.objects, namespace).ok()?;
             (model.spec["replicas"] != 0).then(|| model.spec.clone())
         };
-        let parents = changes.map(|commit| format!("{commit}~1"));
-        ["HEAD".to_owned()].into_iter().chain(parents).find_map(running_spec)
+        // The commit that set a count still has it, if the last one before the stop is broken.
+        let sides = changes.flat_map(|commit| [commit.clone(), format!("{commit}~1")]);
+        ["HEAD".to_owned()].into_iter().chain(sides).find_map(running_spec)
     }
 }
 

@@ -63,6 +63,16 @@ fn on_restores_the_count_from_before_the_stop() {
 }
 
 #[test]
+fn on_finds_the_last_count_behind_a_broken_commit() {
+    let (repo, model) = (two_models(), |replicas: u8| service("llama", json!({"replicas": replicas})));
+    for text in [model(2), model(5), model(5) + "broken: [\n", model(0)] {
+        repo.write("llama.yaml", text).commit("Change it");
+    }
+    scale(&repo, "llama=on").exits(0);
+    assert_eq!(read(&repo, "llama.yaml"), model(5));
+}
+
+#[test]
 fn on_restores_autoscaling_that_was_turned_off_by_hand() {
     let repo = two_models();
     let model = |replicas: Option<u32>| {
