@@ -127,6 +127,7 @@ impl<'a> World<'a> {
             };
             if start.elapsed() > PATIENCE / 4 {
                 println!("still waiting after {:.0?}: {why}", start.elapsed());
+                self.free_stalled_rollouts();
             }
             assert!(start.elapsed() < PATIENCE, "{why}\n{}", workloads());
             self.replicas.iter_mut().for_each(|replica| replica.process.ensure_running().unwrap());
@@ -151,6 +152,25 @@ impl<'a> World<'a> {
         for replica in &self.replicas {
             assert_no_secret(&(replica.log() + &replica.get("/metrics").1));
             assert!(!replica.log().contains("panicked"));
+        }
+    }
+
+    /// Kubernetes can stall a rollout for good if its count changes meanwhile; see `docs/readiness.md`.
+    fn free_stalled_rollouts(&self) {
+        const DESIRED: &str = "deployment.kubernetes.io/desired-replicas";
+        for set in self.list("ReplicaSet") {
+            let (name, count) = (set["metadata"]["name"].as_str().unwrap(), &set["spec"]["replicas"]);
+            let deployment =
+                self.project.get("Deployment", name.rsplit_once('-').unwrap().0).unwrap_or_default();
+            let noted = set["metadata"]["annotations"][DESIRED].as_str();
+            if *count != 0 && *count == deployment["spec"]["replicas"] && noted != Some(&count.to_string()) {
+                println!("Kubernetes has stalled the rollout from {name}");
+                self.project.edit(
+                    "ReplicaSet",
+                    name,
+                    json!({"metadata": {"annotations": {DESIRED: count.to_string()}}}),
+                );
+            }
         }
     }
 
