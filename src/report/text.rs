@@ -191,8 +191,11 @@ pub fn outcome(report: &Report) -> String {
 pub fn facts(report: &Report) -> String {
     let unapplied: BTreeSet<_> = report.objects.iter().filter(|it| it.unapplied).map(|it| &it.id).collect();
     let applied = report.changes.iter().filter(|change| !unapplied.contains(&change.id));
-    let nothing =
-        if report.is_rejected() || !report.changes.is_empty() { "nothing applied" } else { "no changes" };
+    let nothing = match report.is_rejected() {
+        true if report.state == State::Progressing => "changes unknown",
+        false if report.changes.is_empty() => "no changes",
+        _ => "nothing applied",
+    };
     let facts = [
         tally(applied, tense(report)).or(Some(nothing.into())),
         gpus(report.gpus, !report.models.is_empty()),

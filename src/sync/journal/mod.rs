@@ -85,6 +85,7 @@ impl Journal {
         let ids: BTreeSet<_> = changes.map(|change| &change.id).collect();
         let Some(report) = self.planned.as_mut().filter(|_| !ids.is_empty()) else { return };
         report.changes.retain(|change| !ids.contains(&change.id));
+        report.models.retain(|model| !ids.contains(&model.id));
         let message = format!(
             "nothing was deleted, since the server refused a change; objects that wait to go: {}",
             ids.len()

@@ -57,7 +57,11 @@ fn a_commit_is_progressing_meanwhile_and_its_report_tells_if_the_sync_was_killed
     sync.kill().and_then(|()| sync.wait()).unwrap();
 
     project.user = near;
-    project.run(&["status", "HEAD"]).exits(1).says("it is being applied, or its sync was cut short");
+    project
+        .run(&["status", "HEAD"])
+        .exits(1)
+        .says("it is being applied, or its sync was cut short")
+        .hides("nothing applied");
     project.run(&["sync"]).exits(0);
     project.run(&["status", "HEAD"]).exits(0).says("the changes that it made are not listed");
 }
