@@ -34,13 +34,15 @@ impl Syncer {
             Some(Step { object: object.clone(), change, way: Way::Edit(Box::new(draft)) })
         };
         let steps = objects.iter().map(edit).collect::<Option<Vec<_>>>()?;
-        // A missing right must stop the commit before its first write, and asking is far quicker than a dry run.
-        let (kind, namespace, _) = first;
-        self.cluster
-            .authorize("patch", &self.cluster.resource(&kind).ok()?, &namespace, "")
-            .await
-            .ok()
-            .map(|()| steps)
+        // A missing right must not leave a commit half applied, and asking is far quicker than a dry run.
+        if steps.len() > 1 {
+            let (kind, namespace, _) = first;
+            self.cluster
+                .authorize("patch", &self.cluster.resource(&kind).ok()?, &namespace, "")
+                .await
+                .ok()?;
+        }
+        Some(steps)
     }
 
     fn local_draft(&self, desired: &Desired, object: &Arc<Object>) -> Option<(Draft, &Value)> {

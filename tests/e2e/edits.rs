@@ -1,6 +1,6 @@
 //! A long-running syncer applies plain edits without a dry run, and ends where a dry run would have led.
 
-use nimsync::report::Report;
+use nimsync::report::{Report, State};
 use nimsync::sync::{Loader, Syncer};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
@@ -105,4 +105,30 @@ fn several_edits_are_all_made_or_none_when_a_right_covers_only_some() {
     assert!(error.contains("cannot patch"), "{error}");
     assert_eq!(project.live("ConfigMap", "a")["data"]["value"], "3");
     assert_eq!(running.syncer.store.record.applied, Some(third));
+}
+
+#[test]
+fn a_single_edit_without_the_right_fails_its_commit_until_the_right_is_back() {
+    let mut project = Project::new(&NEW);
+    let note = |value: &str| config_map("a", json!({"value": value}));
+    let (role, user) = (project.namespace.clone(), format!("--user={}", project.namespace));
+    let bind = |namespace: &str, rights: &str| {
+        NEW.kubectl(&["create", "rolebinding", rights, "--clusterrole", rights, &user, "-n", namespace])
+    };
+    project.sync(&[&note("1")]);
+    bind(&project.state_namespace(), "cluster-admin");
+    bind(&project.namespace, "view");
+    project.user = NEW.user(&role);
+    sandbox::wait_until("the roles to count", || project.run(&["sync"]).code == 0);
+
+    let mut running = Running::resume(&project);
+    project.publish(&[&note("2")]);
+    let report = running.try_pass().unwrap();
+    assert_eq!(report.state, State::Failed);
+    assert!(report.summary.contains("missing permission"), "{}", report.summary);
+    assert!(running.syncer.needs_retry());
+
+    bind(&project.namespace, "cluster-admin");
+    sandbox::wait_until("the retry", || running.try_pass().is_ok_and(|it| it.state == State::Ready));
+    assert_eq!(project.live("ConfigMap", "a")["data"]["value"], "2");
 }
